@@ -1,0 +1,129 @@
+"""Reading and writing files: errors that name the file, writes that are whole or absent, versioned formats."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pipeline.errors import InputError
+
+FORMAT_VERSION = 1
+RUN_RECORD = "run.json"
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    """Replace the file in one step, so that a kill or a full disk leaves the old one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """A draft folder that becomes `folder` when the block ends well. If another process was first, its folder stays."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+        draft = Path(scratch, folder.name)
+        draft.mkdir()
+        yield draft
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
+
+
+def _plain(value: Any) -> Any:
+    return value.as_posix() if isinstance(value, Path) else value.tolist()
+
+
+def encode_json(document: dict[str, Any]) -> bytes:
+    """One line of JSON that carries the format version. NumPy values and paths become plain, and NaN null."""
+    return msgspec.json.encode({"version": FORMAT_VERSION, **document}, enc_hook=_plain)
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    write_whole(path, msgspec.json.format(encode_json(document), indent=1) + b"\n")
+
+
+def check_version(version: object, where: object) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(f"{where} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade Firesight.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A document that `write_json` wrote."""
+    try:
+        document = msgspec.json.decode(read_text(path), type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    check_version(document.get("version"), path)
+    return document
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cache_folder(name: str) -> Path:
+    from platformdirs import user_cache_path
+
+    folder = Path(os.environ.get("FIRESIGHT_CACHE") or user_cache_path("firesight")).absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.symlink_to(source)
+    except FileExistsError:
+        raise
+    except OSError:  # Windows without developer mode, and FAT drives
+        shutil.copyfile(source, target)
+
+
+def is_clutter(name: str) -> bool:
+    """What archivers, notebooks and file managers leave behind."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def walk_files(root: Path, suffixes: frozenset[str]) -> Iterator[Path]:
+    """Files below `root` with these lower-case suffixes, in a fixed order. Runs stored inside it are passed over."""
+    visited = set()
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in visited or (visited and RUN_RECORD in names):
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not is_clutter(name))
+        parent = Path(folder)
+        for name in sorted(names):
+            if os.path.splitext(name)[1].lower() in suffixes and not is_clutter(name):
+                yield parent / name
