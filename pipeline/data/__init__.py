@@ -1,0 +1,1 @@
+"""Datasets and prediction files: reading, checking, splitting and staging."""

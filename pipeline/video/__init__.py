@@ -1,0 +1,1 @@
+"""Frames in and out: sources, cameras, the H.264 writer and the overlay."""

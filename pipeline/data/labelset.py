@@ -1,0 +1,181 @@
+"""Labelled images, whatever format they came from."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from pipeline.boxes import Array, Boxes
+from pipeline.data.images import Header, UnreadableImage, read_header
+from pipeline.errors import InputError
+
+SPLITS = ("train", "val", "test")
+UNSPLIT = ""
+MAX_BOXES_PER_IMAGE = 10_000
+Findings = dict[str, list[str]]  # kind of problem -> where it was seen
+Renames = Mapping[str, str | None]  # old class name -> new name, or None to drop the class
+
+_FIRE = re.compile(r"(wild ?|forest ?)?(fire|flame|smoke)s?")
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    files: list[str]  # each image's name inside its split, with forward slashes
+    paths: list[Path | None]  # None where the image itself isn't there
+    sizes: Array  # (images, 2) upright width and height; 0 where unknown
+    names: list[str]
+    boxes: Boxes  # in pixels; for YOLO labels of unknown size, in shares of the image
+    format: Literal["yolo", "coco", "voc"] = "yolo"
+    findings: Findings = field(default_factory=dict)
+    image_ids: list[int | str] | None = None  # COCO's
+    class_ids: list[int] | None = None  # COCO's, or YOLO's positions; None where classes have only names
+
+    def __post_init__(self) -> None:
+        counts = np.bincount(self.boxes.images, minlength=1)
+        if counts.max() > MAX_BOXES_PER_IMAGE:
+            name = self.files[counts.argmax()]
+            raise InputError(f"{name} has {counts.max():,} boxes, over the limit of {MAX_BOXES_PER_IMAGE:,} an image.")
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def take(self, images: Array) -> LabelSet:
+        return replace(
+            self,
+            files=[self.files[index] for index in images],
+            paths=[self.paths[index] for index in images],
+            sizes=self.sizes[images],
+            boxes=self.boxes.of_images(images),
+            image_ids=self.image_ids and [self.image_ids[index] for index in images],
+        )
+
+    def noting(self, kind: str, places: Sequence[str]) -> LabelSet:
+        return replace(self, findings=merge_findings([self.findings, {kind: list(places)}]))
+
+    def image_paths(self) -> list[Path]:
+        missing = [name for name, path in zip(self.files, self.paths) if path is None]
+        if missing:
+            raise InputError(f"The labels name {missing[0]}, but that image isn't there. Put the images beside them.")
+        return [path for path in self.paths if path is not None]
+
+    def renamed(self, renames: Renames) -> LabelSet:
+        names: list[str] = []
+        return replace(self, boxes=reclass(self.boxes, self.names, names, renames), names=names, class_ids=None)
+
+    def cleaned(self) -> LabelSet:
+        """Boxes cut to the image, without empty and repeated ones. Each change is noted."""
+        limits = np.maximum(self.sizes, 1)
+        boxes = self.boxes.clipped(limits)
+        # Labels written to a few decimals overshoot by a hair, which is nobody's mistake.
+        moved = (np.abs(boxes.xyxy - self.boxes.xyxy) > 1e-3 * np.tile(limits[boxes.images], 2)).any(axis=1)
+        empty, repeated = boxes.box_area <= 0, np.ones(len(boxes), bool)
+        rows = np.column_stack([boxes.images, boxes.classes, boxes.xyxy])
+        repeated[np.unique(rows, axis=0, return_index=True)[1]] = False
+        result = replace(self, boxes=boxes[~empty & ~repeated])
+        changes = {"clipped_boxes": moved & ~empty, "degenerate_boxes": empty, "duplicate_boxes": repeated & ~empty}
+        for kind, mask in changes.items():
+            result = result.noting(kind, [self.where(image) for image in boxes.images[mask]])
+        return result
+
+    def where(self, image: int) -> str:
+        return str(self.paths[image] or self.files[image])
+
+
+def merge_findings(parts: Iterable[Findings]) -> Findings:
+    merged: Findings = {}
+    for findings in parts:
+        for kind, places in findings.items():
+            if places:
+                merged.setdefault(kind, []).extend(places)
+    return merged
+
+
+def concatenate(parts: Sequence[LabelSet]) -> LabelSet:
+    """One set from several, with classes joined by name."""
+    names: list[str] = []
+    tables, offset = [], 0
+    for part in parts:
+        tables.append(replace(reclass(part.boxes, part.names, names), images=part.boxes.images + offset))
+        offset += len(part)
+    return LabelSet(
+        [name for part in parts for name in part.files],
+        [path for part in parts for path in part.paths],
+        np.concatenate([part.sizes for part in parts]),
+        names,
+        Boxes.concatenate(tables),
+        parts[0].format,
+        merge_findings(part.findings for part in parts),
+    )
+
+
+def name_key(name: str) -> str:
+    """What two class names must share to be one class."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def class_places(own: Sequence[str], shared: list[str], renames: Renames | None = None) -> Array:
+    """Where each of `own` stands in `shared`, which grows as needed; -1 for a dropped class."""
+    renames = {name_key(old): new for old, new in (renames or {}).items()}
+    index = {name_key(name): place for place, name in enumerate(shared)}
+    places = []
+    for old in own:
+        name = renames.get(name_key(old), old)
+        if name is not None and name_key(name) not in index:
+            index[name_key(name)] = len(shared)
+            shared.append(name.strip())
+        places.append(-1 if name is None else index[name_key(name)])
+    return np.array(places, np.int64)
+
+
+def reclass(boxes: Boxes, own: Sequence[str], shared: list[str], renames: Renames | None = None) -> Boxes:
+    places = class_places(own, shared, renames)
+    if np.array_equal(places, np.arange(len(own))):
+        return boxes
+    kept = boxes[places[boxes.classes] >= 0]
+    return replace(kept, classes=places[kept.classes])
+
+
+def require_classes(wanted: Iterable[str], names: Sequence[str], key: str) -> None:
+    known = {name_key(name) for name in names}
+    for name in wanted:
+        if name_key(name) not in known:
+            raise InputError(f"{key}: there is no class {name!r}. The classes are {', '.join(names[:30])}.")
+
+
+def fire_classes(names: Sequence[str], chosen: Sequence[str] = ()) -> Array:
+    """Which classes mean fire: those chosen; else those called fire, flame or smoke; else all of them."""
+    require_classes(chosen, names, "fire_classes")
+    if chosen:
+        return np.isin([name_key(name) for name in names], [name_key(name) for name in chosen])
+    mask = np.array([bool(_FIRE.fullmatch(name_key(name))) for name in names], bool)
+    return mask if mask.any() else ~mask
+
+
+def header_or_none(path: Path | None) -> Header | None:
+    try:
+        return read_header(path) if path else None
+    except UnreadableImage:
+        return None
+
+
+def fitted_to_images(labels: LabelSet) -> LabelSet:
+    """Pixel labels moved onto the images as they really are: resized since labelling, or turned upright by EXIF."""
+    headers = [header_or_none(path) for path in labels.paths]
+    sizes = np.array([header[:2] if header else size for header, size in zip(headers, labels.sizes)]).reshape(-1, 2)
+    differing = np.flatnonzero((labels.sizes > 0).all(axis=1) & (labels.sizes != sizes).any(axis=1))
+    xyxy, rows_of = labels.boxes.xyxy.copy(), labels.boxes.rows_by_image(len(labels))
+    for image in differing:
+        header, stated, rows = headers[image], labels.sizes[image], rows_of[image]
+        points = xyxy[rows].reshape(-1, 2, 2) / stated
+        if header and header.orientation in (5, 6, 7, 8) and (stated[0] > stated[1]) != (header.width > header.height):
+            mirrored = np.array([header.orientation in (6, 7), header.orientation in (7, 8)])
+            points = np.sort(np.where(mirrored, 1 - points[..., ::-1], points[..., ::-1]), axis=1)
+        xyxy[rows] = (points * sizes[image]).reshape(-1, 4)
+    fitted = replace(labels, sizes=sizes, boxes=labels.boxes.moved_to(xyxy))
+    return fitted.noting("size_differs_from_label", [labels.where(image) for image in differing])

@@ -1,0 +1,34 @@
+"""The INT8 network, calibrated on real images."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.data.images import read_image
+from pipeline.inference.letterbox import Letterbox
+from pipeline.inference.model import OPENVINO, OPENVINO_INT8, Model
+from pipeline.inference.runtimes import import_openvino
+
+
+def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
+    openvino = import_openvino()
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+
+    def canvas(path: Path) -> np.ndarray:
+        pixels = read_image(path)
+        return Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest["strides"])).apply(pixels)[None]
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        quantized = nncf.quantize(
+            openvino.Core().read_model(model.file(OPENVINO)),
+            nncf.Dataset(images, canvas),
+            preset=nncf.QuantizationPreset.MIXED,  # SiLU's range is lopsided
+            subset_size=len(images),
+        )
+    openvino.save_model(quantized, model.folder / OPENVINO_INT8, compress_to_fp16=False)
