@@ -1,4 +1,4 @@
-"""The one error that users see without a traceback."""
+"""The errors that users see without a traceback."""
 
 from collections.abc import Sequence
 
@@ -11,3 +11,7 @@ def examples(items: Sequence[object], limit: int = 3) -> str:
     """The first few items, for a message that must stay short."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+class CheckFailed(Exception):
+    """The work was done and its results were written, but they fail a check; the command exits 1."""

@@ -69,7 +69,9 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 
 def check_version(version: object, where: object) -> None:
     if version != FORMAT_VERSION:
-        raise InputError(f"{where} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade Firesight.")
+        raise InputError(
+            f"{where} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade Firesight."
+        )
 
 
 def read_json(path: Path) -> dict[str, Any]:

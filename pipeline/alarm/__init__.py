@@ -1,0 +1,1 @@
+"""Alarms: the rule, what is kept of them, who is told, and the live page."""

@@ -7,28 +7,11 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.labelset import LabelSet
+from pipeline.data.labelset import FINDINGS, LabelSet, describe_findings
 from pipeline.errors import examples
 from pipeline.metrics.protocols import COCO
 
 WHOLE_FRAME_AREA, NEARLY_ALWAYS = 0.8, 0.8
-FINDINGS = {
-    "unreadable_images": "unreadable images were left out",
-    "tiny_images": "images with a side under 10 pixels were left out",
-    "orphan_labels": "labels have no image",
-    "size_differs_from_label": "images differ in size or rotation from what their labels state; boxes were moved to fit",
-    "clipped_boxes": "boxes reached outside their image and were clipped",
-    "degenerate_boxes": "boxes had no area and were dropped",
-    "duplicate_boxes": "boxes repeated another and were dropped",
-    "crowd_boxes": "crowd regions were dropped, since YOLO has none",
-}
-
-
-def describe_findings(labels: LabelSet) -> list[str]:
-    return [
-        f"{len(places)} {FINDINGS[kind]}: {examples(list(dict.fromkeys(places)), 2)}."
-        for kind, places in labels.findings.items()
-    ]
 
 
 def audit(dataset: Dataset, staged: Mapping[str, LabelSet]) -> dict[str, Any]:
@@ -71,7 +54,7 @@ def audit(dataset: Dataset, staged: Mapping[str, LabelSet]) -> dict[str, Any]:
     if not any(counts["fire_free_images"] for counts in splits.values()):
         warnings.append("Every image has a box, so false alarms can't be learned or measured. Add negatives=FOLDER.")
     return {
-        "digest": dataset.digest(),
+        "digest": labels.digest(dataset.prints.digests, dataset.splits),
         "classes": labels.names,
         "published_splits": dataset.published,
         "warnings": warnings + describe_findings(labels),

@@ -64,7 +64,9 @@ class DataYaml:
                     sources.setdefault(_SPLIT_OF[key], []).append(found)
                 elif key == "train" or entry != f"../{'valid' if key == 'val' else key}/images":
                     # Roboflow lists all three splits whether or not they exist.
-                    raise InputError(f"{self.path}: `{key}: {entry}` isn't there. Correct the path, or delete the line.")
+                    raise InputError(
+                        f"{self.path}: `{key}: {entry}` isn't there. Correct the path, or delete the line."
+                    )
         return sources
 
     def locate(self, entry: str, near: Path | None = None) -> Path | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from pipeline.data.images import find_images
 from pipeline.data.labelset import UNSPLIT, LabelSet, Renames, concatenate, header_or_none, require_classes
 from pipeline.data.layout import find_splits
 from pipeline.data.leaks import Relations, relate, require_auditable
-from pipeline.data.presets import PRESETS, fetch_preset
+from pipeline.data.presets import resolve
 from pipeline.data.splits import complete_splits
 from pipeline.data.yolo_labels import relative_names
 from pipeline.errors import InputError
@@ -34,25 +33,6 @@ class Dataset:
     def rows(self, split: str) -> Array:
         return np.flatnonzero(self.splits == split)
 
-    def digest(self) -> str:
-        """Of every image's bytes, split and boxes. Names and order play no part."""
-        boxes, lines = self.labels.boxes, []
-        shares = (boxes.xyxy / np.tile(self.labels.sizes[boxes.images], 2)).round(6).tolist()
-        classes = [self.labels.names[index] for index in boxes.classes.tolist()]
-        for image, rows in enumerate(boxes.rows_by_image(len(self.labels))):
-            content = sorted((classes[row], shares[row]) for row in rows.tolist())
-            lines.append(f"{self.splits[image]} {self.prints.digests[image].tobytes().hex()} {content}\n")
-        return hashlib.sha256("".join(sorted(lines)).encode()).hexdigest()
-
-
-def resolve(data: str) -> tuple[Path, Renames]:
-    """A preset's name or a path -> where the dataset is, and the class changes that it needs."""
-    if data.lower() in PRESETS and not Path(data).exists():
-        return fetch_preset(data.lower()), PRESETS[data.lower()].renames
-    if not Path(data).expanduser().exists():
-        raise InputError(f"{data} doesn't exist. Give a data.yaml, a folder, a zip, or a preset: {', '.join(PRESETS)}.")
-    return Path(data).expanduser(), {}
-
 
 def fire_free(paths: Sequence[Path]) -> LabelSet:
     sizes = np.array([header[:2] if (header := header_or_none(path)) else (0, 0) for path in paths])
@@ -67,13 +47,17 @@ def load_dataset(
     seed: int = 0,
 ) -> Dataset:
     """`negatives`, a folder or a list of images, join the training split as backgrounds."""
+    if not sources:
+        raise InputError("Missing data=. Give a data.yaml, a folder, a zip or a preset.")
     parts: list[tuple[int, str, LabelSet]] = []
     for origin, source in enumerate(sources):
         path, own_renames = resolve(source)
         for split, read in find_splits(path).items():
             part = read().renamed(own_renames)
             prefix = f"set{origin + 1}/" * (len(sources) > 1)
-            parts.append((origin, UNSPLIT if resplit else split, replace(part, files=[prefix + name for name in part.files])))
+            parts.append(
+                (origin, UNSPLIT if resplit else split, replace(part, files=[prefix + name for name in part.files]))
+            )
     if negatives:
         part = fire_free(find_images(negatives.absolute()) if isinstance(negatives, Path) else negatives)
         parts.append((len(sources), "train", replace(part, files=[f"negatives/{name}" for name in part.files])))

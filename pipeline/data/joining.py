@@ -13,7 +13,7 @@ from pipeline.boxes import Array, Boxes
 from pipeline.data import predictions as jsonl
 from pipeline.data.coco import Bbox, bboxes, column, read_coco
 from pipeline.data.json_text import decode_in_pieces, json_bytes
-from pipeline.data.labelset import LabelSet, Renames, name_key, reclass, require_classes
+from pipeline.data.labelset import LabelSet, Renames, class_places, reclass, require_classes
 from pipeline.data.names import NameIndex
 from pipeline.data.yolo_labels import boxes_from_rows, is_label_file, relative_names
 from pipeline.data.yolo_text import Row, read_rows
@@ -48,12 +48,14 @@ def read_predictions(path: Path, labels: LabelSet, class_offset: int | None = No
     if not path.exists():
         raise InputError(f"{path} doesn't exist. Give predictions.jsonl, a COCO results file or a save_txt folder.")
     if path.is_dir():
-        path = next((one for name in (jsonl.FILE_NAME, "predictions.json", "labels") if (one := path / name).exists()), path)
+        path = next(
+            (one for name in (jsonl.FILE_NAME, "predictions.json", "labels") if (one := path / name).exists()), path
+        )
     try:
         if path.is_dir():
             return _from_text(path, labels, class_offset)
         if path.suffix.lower() in (".jsonl", ".ndjson"):
-            return _from_lines(path, labels)
+            return join_lines([path], labels)
         text = json_bytes(path)
         if text[:1000].lstrip().startswith(b"["):
             return _from_results(path, text, labels, class_offset)
@@ -70,9 +72,9 @@ def join(labels: LabelSet, predictions: Predictions, renames: Renames) -> tuple[
     require_classes(renames, [*labels.names, *predictions.names], "rename")
     labels = labels.renamed(renames)
     names = list(labels.names)
+    shared = [place for place in class_places(predictions.names, names, renames) if 0 <= place < len(labels.names)]
     boxes = reclass(predictions.boxes, predictions.names, names, renames)
-    theirs = {name_key(new or old) for old in predictions.names for new in [renames.get(old)]}
-    if len(boxes) and labels.names and boxes.classes.min() >= len(labels.names) and not theirs & {*map(name_key, labels.names)}:
+    if len(boxes) and labels.names and not shared:
         raise InputError(
             f"No predicted class ({examples(predictions.names)}) is among the labels' classes "
             f"({examples(labels.names)}). Join them with rename={{old:new}}."
@@ -112,17 +114,30 @@ def _require_sizes(path: Path, labels: LabelSet) -> None:
         raise InputError(f"{path} is in pixels, but the YOLO labels' sizes are unknown. Put their images beside them.")
 
 
-def _from_lines(path: Path, labels: LabelSet) -> Predictions:
-    files, sizes, corners, scores, classes = [], [], [], [], []
+def read_lines(paths: Sequence[Path]) -> tuple[list[str], Predictions]:
+    """The images that these JSONL files name, and their boxes, in the files' own order."""
+    files, sizes, corners, scores, classes = [], [], [np.zeros((0, 4))], [np.zeros(0)], [np.zeros(0, np.int64)]
     names: dict[str | int, int] = {}
-    for number, line in jsonl.read_lines(path):
-        if line.frame is not None:
-            raise InputError(f"{path}, line {number}: this is a video frame, and labels are joined to images by name.")
-        files.append(line.file)
-        sizes.append((line.width, line.height))
-        corners.append(np.array(line.boxes).reshape(-1, 4))
-        scores.append(np.array(line.scores))
-        classes.append(np.array([names.setdefault(name, len(names)) for name in line.classes], np.int64))
+    for path in paths:
+        for number, line in jsonl.read_lines(path):
+            if line.frame is not None:
+                raise InputError(f"{path}, line {number}: this is a video frame, and only images can be scored.")
+            files.append(line.file)
+            sizes.append((line.width, line.height))
+            corners.append(np.array(line.boxes).reshape(-1, 4))
+            scores.append(np.array(line.scores))
+            classes.append(np.array([names.setdefault(name, len(names)) for name in line.classes], np.int64))
+            if (corners[-1][:, 2:] < corners[-1][:, :2]).any():
+                raise InputError(
+                    f"{path}, line {number}: a box has x2 < x1 or y2 < y1. Boxes are corners, not x, y, w, h."
+                )
+    images = np.repeat(np.arange(len(files)), [len(row) for row in scores[1:]])
+    boxes = Boxes(np.concatenate(corners), np.concatenate(classes), np.concatenate(scores), images)
+    return files, Predictions(boxes, [str(name) for name in names], np.array(sizes, np.int64).reshape(-1, 2))
+
+
+def join_lines(paths: Sequence[Path], labels: LabelSet) -> Predictions:
+    (files, found), path = read_lines(paths), paths[0]
     images = _images_named(files, labels, path)
     if len(images) < len(labels):
         missing = [labels.files[image] for image in np.setdiff1d(np.arange(len(labels)), images)]
@@ -130,15 +145,16 @@ def _from_lines(path: Path, labels: LabelSet) -> Predictions:
             f"{path} has no line for {examples(missing)}. Every image needs one, also with no box: "
             "run detect on the whole split."
         )
-    stated = np.array(sizes, np.int64).reshape(-1, 2)[np.argsort(images)]
+    assert found.sizes is not None
+    stated = found.sizes[np.argsort(images)]
     for image in np.flatnonzero(stated.all(axis=1) & labels.sizes.all(axis=1) & (stated != labels.sizes).any(axis=1)):
         ours, theirs = ("{}x{}".format(*size[image]) for size in (stated, labels.sizes))
-        raise InputError(f"{path}: {labels.files[image]} is {ours} here but {theirs} in the labels. Is it the same image?")
+        raise InputError(
+            f"{path}: {labels.files[image]} is {ours} here but {theirs} in the labels. Is it the same image?"
+        )
     if not stated.all():
         _require_sizes(path, labels)
-    images = np.repeat(images, [len(row) for row in scores])
-    boxes = Boxes(np.concatenate(corners), np.concatenate(classes), np.concatenate(scores), images)
-    return Predictions(boxes, [str(name) for name in names], stated)
+    return Predictions(replace(found.boxes, images=images[found.boxes.images]), found.names, stated)
 
 
 def _from_results(path: Path, text: bytes, labels: LabelSet, class_offset: int | None) -> Predictions:
@@ -149,9 +165,15 @@ def _from_results(path: Path, text: bytes, labels: LabelSet, class_offset: int |
         by_name = by_name if number else bool(results and results[0].file_name)
         keys = map(attrgetter("file_name" if by_name else "image_id"), results)
         images = np.fromiter(map(seen.__getitem__, keys), np.int64, len(results))
-        pieces.append((images, column(results, "category_id", np.int64), column(results, "score", float), bboxes(results)))
+        pieces.append(
+            (images, column(results, "category_id", np.int64), column(results, "score", float), bboxes(results))
+        )
     images, ids, scores, xywh = (np.concatenate(parts) for parts in zip(*pieces))
-    places = _images_named([str(name) for name in seen], labels, path) if by_name else _images_by_id(list(seen), labels, path)
+    places = (
+        _images_named([str(name) for name in seen], labels, path)
+        if by_name
+        else _images_by_id(list(seen), labels, path)
+    )
     if (xywh[:, 2:] < 0).any():
         raise InputError(f"{path}: a bbox has a negative side. COCO wants x, y, width, height.")
 
@@ -159,9 +181,17 @@ def _from_results(path: Path, text: bytes, labels: LabelSet, class_offset: int |
         # YOLO and VOC labels have no COCO ids. Ultralytics counts from 1, and other tools from 0 or 1.
         from_zero, from_one = ids.min() == 0, ids.max() == len(labels.names) or by_name
         if not from_zero and not from_one:
-            raise InputError(f"{path}: category ids could count from 0 or from 1. Give class_offset=0 or class_offset=-1.")
+            raise InputError(
+                f"{path}: category ids could count from 0 or from 1. Give class_offset=0 or class_offset=-1."
+            )
         ids = ids - (not from_zero)
-    elif class_offset is None and by_name and labels.class_ids and len(ids) and 1 <= ids.min() <= ids.max() <= len(labels.names):
+    elif (
+        class_offset is None
+        and by_name
+        and labels.class_ids
+        and len(ids)
+        and 1 <= ids.min() <= ids.max() <= len(labels.names)
+    ):
         ids = np.array(labels.class_ids)[ids - 1]  # Ultralytics numbers the classes by position
     boxes = Boxes.from_xywh(xywh, _classes_by_id(ids, labels, path, class_offset), scores=scores, images=places[images])
     return _unless_shifted(boxes, labels, path, class_offset)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,13 +14,23 @@ import numpy as np
 
 from pipeline.boxes import Array, Boxes
 from pipeline.data.images import Header, UnreadableImage, read_header
-from pipeline.errors import InputError
+from pipeline.errors import InputError, examples
 
 SPLITS = ("train", "val", "test")
 UNSPLIT = ""
 MAX_BOXES_PER_IMAGE = 10_000
 Findings = dict[str, list[str]]  # kind of problem -> where it was seen
 Renames = Mapping[str, str | None]  # old class name -> new name, or None to drop the class
+FINDINGS = {
+    "unreadable_images": "unreadable images were left out",
+    "tiny_images": "images with a side under 10 pixels were left out",
+    "orphan_labels": "labels have no image",
+    "size_differs_from_label": "images have another size or rotation than their labels state; boxes were moved to fit",
+    "clipped_boxes": "boxes reached outside their image and were clipped",
+    "degenerate_boxes": "boxes had no area and were dropped",
+    "duplicate_boxes": "boxes repeated another and were dropped",
+    "crowd_boxes": "crowd regions were dropped, since YOLO has none",
+}
 
 _FIRE = re.compile(r"(wild ?|forest ?)?(fire|flame|smoke)s?")
 
@@ -83,8 +94,27 @@ class LabelSet:
             result = result.noting(kind, [self.where(image) for image in boxes.images[mask]])
         return result
 
+    def digest(self, image_digests: Array, splits: Array | None = None) -> str:
+        """Of every image's bytes, boxes and split. File names and order play no part."""
+        boxes, lines = self.boxes, []
+        shares = (boxes.xyxy / np.tile(self.sizes[boxes.images], 2)).round(8).astype(np.float32).tolist()
+        classes = [name_key(self.names[index]) for index in boxes.classes.tolist()]
+        for image, rows in enumerate(boxes.rows_by_image(len(self))):
+            content = sorted((classes[row], shares[row]) for row in rows.tolist())
+            lines.append(
+                f"{'' if splits is None else splits[image]} {image_digests[image].tobytes().hex()} {content}\n"
+            )
+        return hashlib.sha256("".join(sorted(lines)).encode()).hexdigest()
+
     def where(self, image: int) -> str:
         return str(self.paths[image] or self.files[image])
+
+
+def describe_findings(labels: LabelSet) -> list[str]:
+    return [
+        f"{len(places)} {FINDINGS[kind]}: {examples(list(dict.fromkeys(places)), 2)}."
+        for kind, places in labels.findings.items()
+    ]
 
 
 def merge_findings(parts: Iterable[Findings]) -> Findings:

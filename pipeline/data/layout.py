@@ -159,7 +159,9 @@ def _with_images(labels: LabelSet, label_file: Path, root: Path) -> LabelSet:
         raise InputError(f"{label_file}: its images, such as {examples(labels.files, 1)}, aren't in or near {root}.")
     fitted = fitted_to_images(replace(labels, paths=paths))
     kept = replace(fitted.take(np.flatnonzero([path is not None for path in paths])), files=relative_names(present))
-    return kept.noting("orphan_labels", [f"{label_file}: {name}" for name, path in zip(labels.files, paths) if not path])
+    return kept.noting(
+        "orphan_labels", [f"{label_file}: {name}" for name, path in zip(labels.files, paths) if not path]
+    )
 
 
 def locate_images(files: list[str], label_file: Path, root: Path) -> list[Path | None]:

@@ -65,14 +65,23 @@ def require_auditable(count: int) -> None:
 def relate(files: Sequence[str], prints: Fingerprints, origins: Array | None = None) -> Relations:
     """Names relate images only within one origin, since two datasets may both have a `1.jpg`."""
     stems = [PurePosixPath(name).stem for name in files]
-    sources = [found[1] if (found := _ROBOFLOW.fullmatch(stem) or _AUGMENTED.fullmatch(stem)) else None for stem in stems]
+    sources = [
+        found[1] if (found := _ROBOFLOW.fullmatch(stem) or _AUGMENTED.fullmatch(stem)) else None for stem in stems
+    ]
     scopes = np.zeros(len(files), int) if origins is None else origins
     augmented = {(scope, source) for scope, source in zip(scopes, sources) if source}
-    videos = [(found := _FRAME.fullmatch(source or stem)) and (found[1] or found[2]) for source, stem in zip(sources, stems)]
+    videos = [
+        (found := _FRAME.fullmatch(source or stem)) and (found[1] or found[2]) for source, stem in zip(sources, stems)
+    ]
     keys = {
-        "exact copy": _numbered([digest.tobytes() if good else None for digest, good in zip(prints.digests, prints.readable)]),
+        "exact copy": _numbered(
+            [digest.tobytes() if good else None for digest, good in zip(prints.digests, prints.readable)]
+        ),
         "same source image": _numbered(
-            [key if (key := (scope, source or stem)) in augmented else None for scope, source, stem in zip(scopes, sources, stems)]
+            [
+                key if (key := (scope, source or stem)) in augmented else None
+                for scope, source, stem in zip(scopes, sources, stems)
+            ]
         ),
         "same video": _numbered([(scope, video) if video else None for scope, video in zip(scopes, videos)]),
     }
@@ -92,7 +101,9 @@ def relate(files: Sequence[str], prints: Fingerprints, origins: Array | None = N
 def _numbered(keys: Sequence[object]) -> Array:
     """For each image, the first one with its key; itself if it has none."""
     first: dict[object, int] = {}
-    return np.array([index if key is None else first.setdefault(key, index) for index, key in enumerate(keys)], np.int64)
+    return np.array(
+        [index if key is None else first.setdefault(key, index) for index, key in enumerate(keys)], np.int64
+    )
 
 
 def _merged(groups: Array, these: Array, those: Array) -> Array:
@@ -107,7 +118,9 @@ def _merged(groups: Array, these: Array, those: Array) -> Array:
 
 def _parities(looks: Array) -> list[Array]:
     """The frequencies in four sets, by which flips change their sign: none, either one, or each alone."""
-    return [np.ascontiguousarray(looks[:, row::2, column::2]).reshape(len(looks), -1) for row in (0, 1) for column in (0, 1)]
+    return [
+        np.ascontiguousarray(looks[:, row::2, column::2]).reshape(len(looks), -1) for row in (0, 1) for column in (0, 1)
+    ]
 
 
 def _similarity(looks: Array, references: list[Array]) -> Array:

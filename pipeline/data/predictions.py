@@ -30,9 +30,20 @@ def box_fields(boxes: Boxes, names: Sequence[str]) -> dict[str, object]:
     return {"boxes": boxes.xyxy.tolist(), "scores": boxes.scores.tolist(), "classes": classes}
 
 
+def storable(name: str) -> str:
+    """A name on disk need not be valid UTF-8."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def file_of(line: bytes) -> str:
+    return msgspec.json.decode(line, type=Line).file
+
+
 def encode_line(file: str, width: int, height: int, boxes: Boxes, names: Sequence[str], **more: object) -> bytes:
-    file = file.encode(errors="backslashreplace").decode()  # a name on disk need not be valid UTF-8
-    return encode_json({"file": file, "width": width, "height": height, **more, **box_fields(boxes, names)}) + b"\n"
+    return (
+        encode_json({"file": storable(file), "width": width, "height": height, **more, **box_fields(boxes, names)})
+        + b"\n"
+    )
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, Line]]:

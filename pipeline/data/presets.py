@@ -5,7 +5,6 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.data.archives import unpacked
 from pipeline.data.labelset import Renames
 from pipeline.errors import InputError
 from pipeline.files import cache_folder, file_digest, walk_files
@@ -40,8 +39,18 @@ PRESETS = {
 }
 
 
+def resolve(data: str) -> tuple[Path, Renames]:
+    """A preset's name or a path -> where the dataset is, and the class changes that it needs."""
+    if data.lower() in PRESETS and not Path(data).exists():
+        return fetch_preset(data.lower()), PRESETS[data.lower()].renames
+    if not Path(data).expanduser().exists():
+        raise InputError(f"{data} doesn't exist. Give a data.yaml, a folder, a zip, or a preset: {', '.join(PRESETS)}.")
+    return Path(data).expanduser(), {}
+
+
 def fetch_preset(name: str) -> Path:
     """The preset's folder in the cache, downloaded and checked on first use."""
+    from pipeline.data.archives import unpacked
     from pipeline.data.downloads import DownloadFailed, download
 
     preset, archive = PRESETS[name], cache_folder("downloads") / f"{name}.zip"
@@ -64,7 +73,9 @@ def fetch_preset(name: str) -> Path:
             shutil.rmtree(root)
     if digest != preset.sha256:
         kept = archive.replace(archive.with_name(f"{name}-unverified.zip"))
-        raise InputError(f"{name} doesn't match its digest. Run again to download it anew, or trust it with data={kept}")
+        raise InputError(
+            f"{name} doesn't match its digest. Run again to download it anew, or trust it with data={kept}"
+        )
     folder = folder if preset.folder else unpacked(archive, digest)
     checked.write_text(str(folder.relative_to(cache_folder("unpacked"))), encoding="utf-8")
     return folder

@@ -76,7 +76,9 @@ def _backdrop(random: Random, width: int, height: int) -> Array:
     if random.random() < 0.5:
         cv2.circle(image, point(0.1, 0.5), extent(0.04, 0.11), orange, -1, cv2.LINE_AA)
     for _ in range(random.integers(4)):
-        cv2.ellipse(image, point(0, 0.4), (extent(0.1, 0.22), extent(0.02, 0.05)), 0, 0, 360, (240,) * 3, -1, cv2.LINE_AA)
+        cv2.ellipse(
+            image, point(0, 0.4), (extent(0.1, 0.22), extent(0.02, 0.05)), 0, 0, 360, (240,) * 3, -1, cv2.LINE_AA
+        )
     for level in (0.5, 0.72):
         ridge = np.column_stack([np.linspace(0, width, 7), height * (level + random.uniform(-0.14, 0.14, 7))])
         green = (random.uniform((20, 70, 25), (70, 140, 70))).tolist()

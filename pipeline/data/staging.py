@@ -28,12 +28,16 @@ def stage(splits: Mapping[str, tuple[LabelSet, Array]], out: Path) -> dict[str, 
 def _stage_split(labels: LabelSet, unterminated: Array, root: Path, split: str) -> LabelSet:
     boxes, files = labels.boxes, _distinct_names(labels.files)
     shares = centres_from_corners(boxes.xyxy / np.tile(labels.sizes[boxes.images], 2))
-    lines = ["{} {:.10f} {:.10f} {:.10f} {:.10f}\n".format(index, *row) for index, row in zip(boxes.classes, shares.tolist())]
+    lines = [
+        "{} {:.10f} {:.10f} {:.10f} {:.10f}\n".format(index, *row) for index, row in zip(boxes.classes, shares.tolist())
+    ]
     images, texts = root / "images" / split, root / "labels" / split
     for folder in {name.rpartition("/")[0] for name in files}:
         (images / folder).mkdir(parents=True, exist_ok=True)
         (texts / folder).mkdir(parents=True, exist_ok=True)
-    for name, source, rows, needs_end in zip(files, labels.image_paths(), boxes.rows_by_image(len(labels)), unterminated):
+    for name, source, rows, needs_end in zip(
+        files, labels.image_paths(), boxes.rows_by_image(len(labels)), unterminated
+    ):
         if needs_end:  # Ultralytics would re-encode it in place
             content = source.read_bytes()
             (images / name).write_bytes(content + end_marker(content))

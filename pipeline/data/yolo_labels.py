@@ -25,7 +25,11 @@ def child(folder: Path, name: str) -> Path | None:
     """The entry of this name, in any letter case."""
     if (folder / name).exists():
         return folder / name
-    return next((path for path in folder.iterdir() if path.name.lower() == name.lower()), None) if folder.is_dir() else None
+    return (
+        next((path for path in folder.iterdir() if path.name.lower() == name.lower()), None)
+        if folder.is_dir()
+        else None
+    )
 
 
 def twin_folder(folder: Path, own: str, other: str) -> Path | None:
@@ -70,7 +74,9 @@ def relative_names(paths: Sequence[Path]) -> list[str]:
 
 
 def _label_index(folder: Path) -> dict[str, Path]:
-    exact = {unicodedata.normalize("NFC", name[:-4]): folder / name for name in os.listdir(folder) if is_label_file(name)}
+    exact = {
+        unicodedata.normalize("NFC", name[:-4]): folder / name for name in os.listdir(folder) if is_label_file(name)
+    }
     return {stem.casefold(): path for stem, path in exact.items()} | exact
 
 

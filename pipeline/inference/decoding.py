@@ -14,7 +14,9 @@ Layer = tuple[Array, Array]  # (kernel, kernel, in, out) weights, and biases
 def load_box_branch(path: Path, levels: int) -> list[list[Layer]]:
     with np.load(path) as arrays:
         depths = range(len(arrays) // (2 * levels))
-        return [[(arrays[f"weight_{at}_{depth}"], arrays[f"bias_{at}_{depth}"]) for depth in depths] for at in range(levels)]
+        return [
+            [(arrays[f"weight_{at}_{depth}"], arrays[f"bias_{at}_{depth}"]) for depth in depths] for at in range(levels)
+        ]
 
 
 class Decoder:
@@ -22,7 +24,13 @@ class Decoder:
         self, strides: Sequence[int], branches: Sequence[Sequence[Layer]], thresholds: Array, iou: float, max_det: int
     ) -> None:
         """`branches` holds, for each level, the part of the box branch that the runtime left out."""
-        self.strides, self.branches, self.thresholds, self.iou, self.max_det = strides, branches, thresholds, iou, max_det
+        self.strides, self.branches, self.thresholds, self.iou, self.max_det = (
+            strides,
+            branches,
+            thresholds,
+            iou,
+            max_det,
+        )
         least = float(np.clip(thresholds.min(), 1e-12, 1 - 1e-7))
         self.least_logit = np.log(least / (1 - least)) - 1e-4
 

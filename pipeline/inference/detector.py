@@ -16,14 +16,15 @@ from pipeline.errors import InputError
 from pipeline.inference import model as files
 from pipeline.inference.decoding import Decoder, load_box_branch
 from pipeline.inference.letterbox import Letterbox
-from pipeline.inference.model import Model, RuntimeName
+from pipeline.inference.model import Model
 from pipeline.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime, half_precision
 from pipeline.machine import ordered_map
+from pipeline.metrics.operating import DEFAULT_CONFIDENCE
 from pipeline.yolo.devices import resolve_device
 
 Item = TypeVar("Item")
-DEFAULT_CONFIDENCE = 0.25
 GPU_RUNTIMES = ("torch-fp16", "tensorrt")
+RUNTIMES = ("auto", "openvino-fp32", "openvino-16bit", "openvino-int8", "onnx", "torch-fp32", *GPU_RUNTIMES)
 
 
 class Detector:
@@ -41,7 +42,7 @@ class Detector:
         iou: float = 0.7,
         max_det: int = 300,
         device: str = "auto",
-        runtime: RuntimeName = "auto",
+        runtime: str = "auto",
     ) -> None:
         self.model = model if isinstance(model, Model) else Model.open(model)
         self.names, strides = self.model.names, self.model.manifest["strides"]
@@ -124,6 +125,8 @@ class Detector:
 
     def _choose(self, runtime: str, device: str) -> tuple[str, str]:
         """An export's measured choice where the device allows it. Anything unmeasured runs in full precision."""
+        if runtime not in RUNTIMES:
+            raise InputError(f"runtime={runtime} is unknown. Choose from {', '.join(RUNTIMES)}.")
         measured = self.model.manifest.get("runtime")
         wanted = measured if runtime == "auto" else runtime
         if wanted and not wanted.startswith(("torch", "tensorrt")) and (device in ("auto", "cpu") or runtime != "auto"):

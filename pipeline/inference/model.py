@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.files import FORMAT_VERSION, building, cache_folder, file_digest, read_json, write_json
@@ -13,9 +13,6 @@ from pipeline.inference.runtimes import import_openvino
 
 MANIFEST, WEIGHTS, BOX_BRANCH = "model.json", "weights.pt", "box_branch.npz"
 ONNX, ONNX_FOR_GPU, OPENVINO, OPENVINO_INT8 = "network.onnx", "network_gpu.onnx", "network.xml", "network_int8.xml"
-RuntimeName = Literal[
-    "auto", "openvino-fp32", "openvino-16bit", "openvino-int8", "onnx", "torch-fp32", "torch-fp16", "tensorrt"
-]
 
 
 @dataclass(frozen=True)

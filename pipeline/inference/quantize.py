@@ -16,13 +16,16 @@ from pipeline.inference.runtimes import import_openvino
 
 def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
     openvino = import_openvino()
+    logging.getLogger("torch.utils.cpp_extension").addFilter(lambda record: False)  # nncf makes it look for CUDA
     import nncf
 
     nncf.set_log_level(logging.ERROR)
 
     def canvas(path: Path) -> np.ndarray:
         pixels = read_image(path)
-        return Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest["strides"])).apply(pixels)[None]
+        return Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest["strides"])).apply(pixels)[
+            None
+        ]
 
     with contextlib.redirect_stdout(io.StringIO()):
         quantized = nncf.quantize(

@@ -16,7 +16,11 @@ from pipeline.metrics.scoring import evaluate
 def worked_table(labels: Boxes, predictions: Boxes, matches: Matches, index: int) -> dict[str, Array]:
     """One class's predictions by rank. `iou` is with the label found, or else with the nearest of the class."""
     ranks, rule = matches.of_class(index), matches.protocol.matching
-    ranked, verdicts, found = predictions[matches.order[ranks]], matches.verdicts()[ranks], matches.found_labels()[ranks]
+    ranked, verdicts, found = (
+        predictions[matches.order[ranks]],
+        matches.verdicts()[ranks],
+        matches.found_labels()[ranks],
+    )
     own = labels[labels.classes == index]
     nearest = best_overlaps(find_overlaps(own, ranked, own.images, ranked.images, 1e-9, rule))
     iou, hits = np.zeros(len(ranked)), np.flatnonzero(found >= 0)

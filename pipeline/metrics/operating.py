@@ -9,6 +9,8 @@ from pipeline.metrics.matching import FALSE_POSITIVE, TRUE_POSITIVE, Matches, ma
 from pipeline.metrics.protocols import COCO
 from pipeline.metrics.sorting import starts_run
 
+DEFAULT_CONFIDENCE = 0.25  # for a class that has no chosen threshold
+
 
 @dataclass(frozen=True)
 class Counts:

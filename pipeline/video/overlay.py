@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
+from pipeline.errors import InputError
 
 Colour = tuple[int, int, int]  # BGR
 PALETTE: tuple[Colour, ...] = ((0, 94, 213), (178, 114, 0), (115, 158, 0), (167, 121, 204), (0, 159, 230))
+DARK = (40, 40, 40)
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -27,7 +29,7 @@ def draw_boxes(
         _tag(pixels, label, x1, y1 if scored else y2, own)
 
 
-def draw_caption(pixels: Array, text: str, colour: Colour = (40, 40, 40)) -> None:
+def draw_caption(pixels: Array, text: str, colour: Colour = DARK) -> None:
     _tag(pixels, text, 0, 0, colour)
 
 
@@ -52,12 +54,16 @@ def jpeg(pixels: Array, quality: int = 80) -> bytes:
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def has_display() -> bool:
-    """On Linux, OpenCV's window aborts the process when there is no X server, so it can't simply be tried."""
-    return sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY"))
+def wants_window(show: bool | None, by_default: bool) -> bool:
+    """On Linux, OpenCV aborts the process when there is no X server, so a window can't simply be tried."""
+    has_display = sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY"))
+    if show and not has_display:
+        raise InputError("show=true needs a display, and DISPLAY is not set.")
+    return by_default and has_display if show is None else show
 
 
-def show(title: str, pixels: Array) -> bool:
-    """Shows a frame. False once the user presses q or Escape, or closes the window."""
+def show(title: str, pixels: Array, hold: bool = False) -> bool:
+    """Shows a frame; with `hold`, for two seconds. False once the user presses q or Escape, or closes the window."""
     cv2.imshow(title, pixels)
-    return cv2.waitKey(1) & 0xFF not in (ord("q"), ord("Q"), 27) and cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) > 0
+    key = cv2.waitKey(2000 if hold else 1) & 0xFF
+    return key not in (ord("q"), ord("Q"), 27) and cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) > 0

@@ -110,31 +110,33 @@ class Capture:
     def __exit__(self, *_: object) -> None:
         self._capture.release()
 
-    def grab(self) -> bool:
-        """Decode the next frame without converting it. In a file, damaged frames are stepped over."""
-        return any(self._capture.grab() for _ in range(RETRIES_AT_DAMAGE if isinstance(self.source.address, Path) else 1))
+    def positions(self) -> Iterator[float]:
+        """Decodes each frame in turn and gives its time; `pixels` then converts it, if it is wanted.
 
-    def pixels(self) -> Array | None:
-        """The frame last grabbed."""
-        return self._capture.retrieve()[1]
-
-    def position(self) -> float:
-        return self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-
-    def frames(self) -> Iterator[Frame]:
-        """Every frame. Raises BrokenVideo after the last good one if the video doesn't end where it should."""
+        Raises BrokenVideo after the last good frame if the video doesn't end where it should.
+        """
         count, start, previous = 0, time.monotonic(), -1.0
-        while self.grab() and (pixels := self.pixels()) is not None:
-            now = time.monotonic() - start if self.live else self.position()
+        tries = RETRIES_AT_DAMAGE if isinstance(self.source.address, Path) else 1  # in a file, step over damage
+        while any(self._capture.grab() for _ in range(tries)):
+            now = time.monotonic() - start if self.live else self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             previous = now if now > previous else previous + 1 / float(self.rate)
-            yield Frame(pixels, count, previous)
+            yield previous
             count += 1
         if self.live or not count or (count < (self.length or 0) and self._lost_frames(count)):
             of = f" of {self.length}" if self.length else ""
-            raise BrokenVideo(f"{self.source.name} breaks off or is damaged: {count}{of} frames were read.")
+            raise BrokenVideo(f"{self.source.name} broke off or is damaged, after {count}{of} frames.")
+
+    def pixels(self) -> Array:
+        converted, pixels = self._capture.retrieve()
+        if not converted:
+            raise BrokenVideo(f"{self.source.name} gave a frame that can't be decoded.")
+        return pixels
+
+    def frames(self) -> Iterator[Frame]:
+        return (Frame(self.pixels(), index, position) for index, position in enumerate(self.positions()))
 
     def _lost_frames(self, count: int) -> bool:
-        """OpenCV's frame count is a guess for some containers, and includes frames that an edit cut. So ask the file."""
+        """OpenCV's count is a guess for some containers, and includes frames that an edit cut, so ask the file."""
         import av
 
         if not isinstance(self.source.address, Path):

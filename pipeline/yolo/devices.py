@@ -22,5 +22,7 @@ def resolve_device(device: str) -> str:
     if device == "auto":
         return "0" if gpus else "mps" if mps else "cpu"
     if not (mps if device == "mps" else all(int(index) < gpus for index in device.split(","))):
-        raise InputError(f"device={device} isn't available: torch sees {gpus} CUDA devices{' and MPS' * mps}. Use auto.")
+        raise InputError(
+            f"device={device} isn't available: torch sees {gpus} CUDA devices{' and MPS' * mps}. Use auto."
+        )
     return device

@@ -39,7 +39,7 @@ class Network(nn.Module):
         }
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """(batch, height, width, 3) uint8 -> logits and box features of each level, (batch, rows, columns, channels)."""
+        """(batch, height, width, 3) uint8 -> each level's logits and box features, (batch, rows, columns, channels)."""
         x, outputs = images.to(self.layers[0].conv.weight.dtype).permute(0, 3, 1, 2), []
         for layer in self.layers:
             if layer.f != -1:

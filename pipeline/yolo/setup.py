@@ -14,6 +14,7 @@ os.environ["YOLO_VERBOSE"] = "false"
 THREADS = os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))  # or Ultralytics sets 1
 
 import torch  # noqa: E402
+import ultralytics.data.base  # noqa: E402
 import ultralytics.data.dataset  # noqa: E402
 import ultralytics.data.utils  # noqa: E402
 import ultralytics.utils.callbacks  # noqa: E402
@@ -23,6 +24,7 @@ logging.getLogger("ultralytics").setLevel(logging.ERROR)
 # Even offline it would fetch a font for plots that we don't draw, and hook up every installed tracker.
 ultralytics.data.utils.check_font = lambda font: None
 ultralytics.utils.callbacks.add_integration_callbacks = lambda instance: None
+ultralytics.data.base.TQDM = lambda *args, **options: ultralytics.utils.TQDM(*args, **options | {"disable": True})
 # Its label cache is a pickle.
 ultralytics.data.dataset.load_dataset_cache_file = lambda path: {}
 ultralytics.data.dataset.save_dataset_cache_file = lambda prefix, path, cache, version: cache.update(version=version)

@@ -1,0 +1,4 @@
+# @package _global_
+epochs: 100
+imgsz: 640
+batch: 64

@@ -1,0 +1,12 @@
+# Prepare, train, export, evaluate and cross-check, with one report.
+#   firesight run data=dfire preset=gpu
+#   firesight run data=data.yaml preset=laptop negatives=skies/train test_negatives=skies/test
+#   firesight run resume=runs/run-20270102-101500
+defaults:
+  - train
+  - shared/threshold@_here_
+  - _self_
+
+test_negatives: null  # other fire-free images, to measure false alarms on
+min_map: null  # exit 1 if mAP50-95 is lower
+min_map50: null  # exit 1 if mAP50 is lower

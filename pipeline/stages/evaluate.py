@@ -1,0 +1,288 @@
+"""`evaluate`: score saved predictions or a model, and write the report."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+
+from pipeline import metrics
+from pipeline.boxes import Boxes
+from pipeline.data import predictions as jsonl
+from pipeline.data.joining import Predictions, join, read_lines, read_predictions
+from pipeline.data.labelset import LabelSet, class_places, describe_findings, fire_classes, reclass, require_classes
+from pipeline.data.scored import Scored
+from pipeline.errors import CheckFailed, InputError, examples
+from pipeline.files import write_json
+from pipeline.metrics.matching import match
+from pipeline.metrics.operating import DEFAULT_CONFIDENCE
+from pipeline.metrics.protocols import Averaged, ProtocolName, named_protocol
+from pipeline.report import tables, verdict
+from pipeline.stages import summary
+from pipeline.stages.kinship import Kinship, find_kinship
+from pipeline.stages.predicting import LEAST_CONFIDENCE, Data, predict
+from pipeline.stages.runs import Run
+from pipeline.stages.settings import Count, DetectorSettings, Overlap, Share, Split, renames
+from pipeline.stages.thresholds import AT_IOU_50, Rule, relabelled
+
+if TYPE_CHECKING:
+    from pipeline.inference import Detector
+
+FILE_NAME = "metrics.json"
+HIGH_CUT = 0.05
+
+
+class Config(DetectorSettings, kw_only=True):
+    labels: str | None
+    predictions: Path | None
+    data: str | None
+    split: Split | None
+    protocols: list[ProtocolName]
+    iou: Overlap
+    inclusive_pixels: bool
+    classes: Averaged
+    rename: list[str]
+    class_offset: int | None
+    negatives: Path | None
+    table: str | None
+    leaks: bool
+    report: bool
+    min_map: Share | None
+    min_map50: Share | None
+    target_recall: Share | None
+    false_alarm_budget: Share | None
+    fire_classes: list[str]
+    shards: Count
+    shard: Annotated[int, Meta(ge=0)] | None
+
+    def __post_init__(self) -> None:
+        if bool(self.labels) == bool(self.data) or bool(self.predictions) == bool(self.model):
+            raise InputError("Give labels= and predictions=, or model= and data=. See firesight evaluate --help.")
+        if not self.protocols:
+            raise InputError("protocols= needs at least one of voc11, voc, area, coco and ultralytics.")
+        if self.shards > 1 and not self.model:
+            raise InputError("shards= splits the running of model=. Saved predictions are scored at once.")
+        if self.negatives and not self.negatives.exists():
+            raise InputError(f"negatives={self.negatives} doesn't exist.")
+
+
+@dataclass
+class Inputs:
+    labels: LabelSet
+    predictions: Boxes
+    negatives: tuple[Boxes, int] | None = None
+    thresholds: dict[str, Any] | None = None  # chosen on other images
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def main(config: Config, run: Run) -> None:
+    if document := evaluate(config, run):
+        require_minimum(document, config.min_map, config.min_map50)
+
+
+def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None) -> dict[str, Any] | None:
+    rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
+    data = Data.open(config.data or config.labels or "", with_images=bool(config.model))
+    split = data.choose(config.split)
+    labels = data.read(split)
+    if config.shard is not None:
+        part = labels.take(np.arange(config.shard, len(labels), config.shards))
+        detector = config.detector(LEAST_CONFIDENCE)
+        _write_predictions(part, predict(detector, part.image_paths()), detector, run.out)
+        return None
+    inputs = _from_model(config, data, split, labels, rule, run.out) if config.model else _from_files(config, labels)
+    kinship = find_kinship(data, split, labels, config.report) if config.leaks else Kinship.unknown(labels)
+    scored, names = Scored(inputs.labels, inputs.predictions, kinship.groups), inputs.labels.names
+    require_classes([config.table] if config.table else [], names, "table")
+    alarming = fire_classes(names, config.fire_classes)
+
+    def score(truth: Boxes, found: Boxes) -> dict[str, metrics.Score]:
+        needs_coco = config.report or config.min_map is not None or config.min_map50 is not None
+        protocols = dict.fromkeys([*config.protocols, *["coco"] * needs_coco])
+        options: dict[str, Any] = {"iou": config.iou, "inclusive_pixels": config.inclusive_pixels}
+        return metrics.evaluate(truth, found, names, protocols, classes=config.classes, **options)
+
+    truth = scored.labels.boxes
+    if scored.labels.format == "yolo" and not scored.labels.sizes[truth.images].all() and config.inclusive_pixels:
+        raise InputError("inclusive_pixels needs the images' sizes. Put the images beside the labels.")
+    scores = score(truth, scored.predictions)
+    matches = scores["coco"].matches if "coco" in scores else match(truth, scored.predictions, len(names), AT_IOU_50)
+    thresholds = _thresholds(
+        config, inputs.thresholds or rule.choose(scored.labels, scored.predictions, "", matches), names
+    )
+    per_class = np.array([thresholds["per_class"].get(name, DEFAULT_CONFIDENCE) for name in names])
+    document = {
+        "protocols": {name: one.as_dict() for name, one in scores.items()},
+        "split": split or None,
+        "images": len(labels),
+        "labels": len(truth),
+        "predictions": len(scored.predictions),
+        "classes": config.classes,
+        **inputs.facts,
+        "notes": _notes(config, scored),
+        "leaks": summary.leak_summary(scored, kinship.leaked, score),
+        "thresholds": thresholds,
+        "operating_point": summary.operating_point(scored, matches, per_class, alarming, inputs.negatives),
+    }
+    if scored.labels.format == "yolo" and not scored.labels.sizes[truth.images].all():
+        _forget_sizes(document)
+    if config.table:
+        single = next(
+            (scores[name] for name in ("voc11", "voc", "area") if name in scores), next(iter(scores.values()))
+        )
+        tables.write_worked_table(scored, single.matches, class_places([config.table], list(names))[0], run.out)
+    scored.save(run.out)
+    if config.report:
+        _report(config, run, document, scored, scores, inputs.negatives, crosscheck)
+    write_json(run.out / FILE_NAME, document)
+    tables.print_scores(document)
+    print("\n".join(verdict.sentences(document)))
+    run.figures = run.figures or {
+        name: one.map for name, one in sorted(scores.items(), key=lambda item: item[0] != "coco")
+    }
+    return document
+
+
+def _from_files(config: Config, labels: LabelSet) -> Inputs:
+    assert config.predictions is not None
+    inputs = Inputs(
+        *join(labels, read_predictions(config.predictions, labels, config.class_offset), renames(config.rename))
+    )
+    if config.negatives:
+        path = config.negatives / jsonl.FILE_NAME if config.negatives.is_dir() else config.negatives
+        if not path.is_file():
+            raise InputError(
+                "Without model=, negatives= is the predictions.jsonl that detect wrote for fire-free images."
+            )
+        files, found = read_lines([path])
+        inputs.negatives = _in_classes(found.boxes, list(found.names), inputs.labels, config), len(files)
+    return inputs
+
+
+def _from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: Rule, out: Path) -> Inputs:
+    from pipeline.data.fingerprints import fingerprint
+    from pipeline.data.images import find_images
+    from pipeline.data.joining import join_lines
+
+    negatives = find_images(config.negatives) if config.negatives else []
+    detector, changes = config.detector(LEAST_CONFIDENCE), renames(config.rename)
+    model = detector.model
+    join(labels, Predictions(Boxes([[0, 0, 0, 0]], [0]), model.names), changes)  # refuses a misfit before the long part
+    if config.shards > 1:
+        found = join_lines([out / "shards" / str(shard) / jsonl.FILE_NAME for shard in range(config.shards)], labels)
+        boxes = reclass(found.boxes, found.names, list(model.names))
+    else:
+        boxes = predict(detector, labels.image_paths())
+    inputs = Inputs(*join(labels, Predictions(boxes, model.names), changes))
+    if negatives:
+        inputs.negatives = (
+            _in_classes(predict(detector, negatives, "Negatives"), model.names, inputs.labels, config),
+            len(negatives),
+        )
+    inputs.facts = {
+        "model": {
+            "path": str(config.model),
+            "sha256": model.manifest["sha256"],
+            "runtime": detector.runtime_name,
+            "imgsz": detector.imgsz,
+        },
+        "data_digest": labels.digest(fingerprint(labels.image_paths()).digests),
+    }
+
+    stored = model.manifest.get("thresholds")
+    if stored and rule.is_default and detector.imgsz == model.manifest["imgsz"]:
+        inputs.thresholds = stored | {
+            "per_class": relabelled(stored["per_class"], model.names, inputs.labels.names, changes)
+        }
+    elif "val" in data.splits:
+        val = data.read("val")
+        on_val = Predictions(boxes if split == "val" else predict(detector, val.image_paths(), "Val"), model.names)
+        chosen = rule.choose(*join(val, on_val, changes), "val")
+        own = relabelled(chosen["per_class"], model.names, inputs.labels.names, changes, back=True)
+        model.copy_to(out / "model").save(thresholds=chosen | {"per_class": own}, imgsz=detector.imgsz)
+        print(f"To detect with the thresholds chosen here, give model={out / 'model'}")
+        inputs.thresholds = chosen
+    _write_predictions(labels, boxes, detector, out)
+    return inputs
+
+
+def _in_classes(boxes: Boxes, own: list[str], labels: LabelSet, config: Config) -> Boxes:
+    boxes = reclass(boxes, own, list(labels.names), renames(config.rename))
+    return boxes[boxes.classes < len(labels.names)]
+
+
+def _write_predictions(labels: LabelSet, boxes: Boxes, detector: Detector, out: Path) -> None:
+    with (out / jsonl.FILE_NAME).open("wb") as file:
+        for name, (width, height), rows in zip(labels.files, labels.sizes.tolist(), boxes.rows_by_image(len(labels))):
+            file.write(jsonl.encode_line(name, width, height, boxes[rows], detector.names))
+
+
+def _thresholds(config: Config, chosen: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    given = config.thresholds(names)
+    require_classes(given, names, "class_conf")
+    given = relabelled(given, list(given), names, {})
+    rule = {"rule": "as given", "chosen_on": None} if given else {}
+    return chosen | rule | {"per_class": chosen["per_class"] | given}
+
+
+def _notes(config: Config, scored: Scored) -> list[str]:
+    notes, scores, names = describe_findings(scored.labels), scored.predictions.scores, scored.labels.names
+    if not config.model and len(scores) and scores.min() >= HIGH_CUT:
+        notes.append(
+            f"The predictions look cut at confidence {scores.min():.2f}, which lowers AP. Save them with conf=0.001."
+        )
+    if len(scores) and (scores.min() < 0 or scores.max() > 1):
+        notes.append("Some confidences are outside 0 to 1. AP holds, but figures against confidence don't.")
+    unlabelled = np.setdiff1d(np.flatnonzero(np.bincount(scored.predictions.classes)), scored.labels.boxes.classes)
+    if len(unlabelled):
+        treatment = "counted as 0" if config.classes == "all" else "left out of the mean; classes=all counts them as 0"
+        notes.append(f"Predicted but never labelled: {examples([names[index] for index in unlabelled])} ({treatment}).")
+    return notes
+
+
+def _forget_sizes(document: dict[str, Any]) -> None:
+    """Boxes known only as shares of their image have no size in pixels."""
+    for coco in filter(None, [document["protocols"].get("coco")]):
+        for figures in (coco, *coco["per_class"].values()):
+            figures |= {key: None for key in figures if key.endswith(("_small", "_medium", "_large"))}
+
+
+def _report(
+    config: Config,
+    run: Run,
+    document: dict[str, Any],
+    scored: Scored,
+    scores: dict[str, metrics.Score],
+    negatives: tuple[Boxes, int] | None,
+    crosscheck: dict[str, Any] | None,
+) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from pipeline.metrics.errors import find_mistakes
+    from pipeline.metrics.explain import walk
+
+    labels, coco = scored.labels, scores["coco"]
+    with ThreadPoolExecutor(1) as pool:  # NumPy's work, while matplotlib's holds the interpreter
+        bounds = pool.submit(summary.intervals, scored, coco)
+        voc = named_protocol("voc", config.iou, config.inclusive_pixels)
+        steps = pool.submit(walk, labels.boxes, scored.predictions, labels.names, None, voc, config.classes)
+        from pipeline.report.evaluation_page import EvaluationPage
+
+        mistakes = find_mistakes(labels.boxes, scored.predictions, coco.matches)
+        document["mistakes"] = {
+            kind: {"count": count, "map50_cost": mistakes.costs[kind]} for kind, count in mistakes.counts.items()
+        }
+        run.note()
+        page = EvaluationPage(document, scored, coco, mistakes, negatives, run.record, run.out)
+        document["intervals"] = bounds.result()
+        document["walk"] = {name: [asdict(step) for step in path] for name, path in steps.result().items()}
+    page.write(crosscheck)
+
+
+def require_minimum(document: dict[str, Any], min_map: float | None, min_map50: float | None) -> None:
+    for key, title, least in (("map", "mAP50-95", min_map), ("map50", "mAP50", min_map50)):
+        if least is not None and (value := document["protocols"]["coco"][key] or 0) < least:
+            raise CheckFailed(f"{title} is {value:.4f}, below min_{key}={least}.")

@@ -1,0 +1,153 @@
+"""`export`: measure every form of a model, and keep the fastest that stays accurate as its default."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import cycle, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import InputError
+from pipeline.stages.runs import Run
+from pipeline.stages.settings import Settings, Share, Side, renames
+
+if TYPE_CHECKING:
+    from pipeline.boxes import Array
+    from pipeline.inference import Detector
+    from pipeline.inference.model import Model
+
+CALIBRATION_IMAGES, TIMED_IMAGES, TIMED_SECONDS = 200, 32, 1.0
+
+
+class Config(Settings, kw_only=True):
+    model: Path
+    data: str
+    rename: list[str]
+    imgsz: Side | None
+    device: str
+    max_map_loss: Share
+    max_map50_loss: Share
+    target_recall: Share | None
+    false_alarm_budget: Share | None
+    fire_classes: list[str]
+
+
+def main(config: Config, run: Run) -> None:
+    export(config, run.out)
+
+
+def export(config: Config, folder: Path) -> None:
+    import numpy as np
+
+    from pipeline.data.images import read_image
+    from pipeline.data.joining import Predictions, join
+    from pipeline.inference import Detector
+    from pipeline.inference.model import Model
+    from pipeline.inference.quantize import write_int8
+    from pipeline.metrics import evaluate
+    from pipeline.report.tables import print_table
+    from pipeline.stages.predicting import LEAST_CONFIDENCE, Data, predict
+    from pipeline.stages.thresholds import Rule, relabelled
+    from pipeline.yolo.devices import resolve_device
+
+    rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
+    device, data, source = resolve_device(config.device), Data.open(config.data), Model.open(config.model)
+    val, train = data.read("val"), data.read("train").image_paths()
+    if not len(val.boxes):
+        raise InputError(f"{data.path}: val has no boxes, so accuracy can't be checked.")
+    imgsz = Detector(source, imgsz=config.imgsz, device="cpu").imgsz
+    model = source.copy_to(folder)
+    print("Calibrating INT8 on the training split.")
+    write_int8(
+        model, [train[at] for at in np.random.default_rng(0).permutation(len(train))[:CALIBRATION_IMAGES]], imgsz
+    )
+
+    # Timed on one frame shape, as a camera gives.
+    shape = Counter(map(tuple, val.sizes.tolist())).most_common(1)[0][0]
+    frames = [
+        read_image(val.image_paths()[at]) for at in np.flatnonzero((val.sizes == shape).all(axis=1))[:TIMED_IMAGES]
+    ]
+    variants: dict[str, dict[str, Any]] = {}
+    found = {}
+    for runtime, on in _candidates(model, device):
+        scorer = Detector(model, imgsz=imgsz, conf=LEAST_CONFIDENCE, runtime=runtime, device=on)
+        predictions = Predictions(predict(scorer, val.image_paths(), runtime), model.names)
+        labels, found[runtime] = join(val, predictions, renames(config.rename))
+        figures = evaluate(labels.boxes, found[runtime], labels.names, ["coco"])["coco"].figures
+        exact = variants.get("openvino-fp32", figures)
+        accurate = (
+            exact["map"] - figures["map"] <= config.max_map_loss
+            and exact["map50"] - figures["map50"] <= config.max_map50_loss
+        )
+        rates = _rates(Detector(model, imgsz=imgsz, runtime=runtime, device=on), frames)
+        variants[runtime] = {
+            "device": on,
+            "map50": figures["map50"],
+            "map": figures["map"],
+            **rates,
+            "accurate": accurate,
+        }
+
+    ranked = sorted(
+        (name for name, row in variants.items() if row["accurate"]), key=lambda name: -variants[name]["fps"]
+    )
+    thresholds = rule.choose(labels, found[ranked[0]], "val")
+    own = relabelled(thresholds["per_class"], model.names, labels.names, renames(config.rename), back=True)
+    model.save(
+        imgsz=imgsz,
+        runtime=ranked[0],
+        cpu_runtime=next(name for name in ranked if variants[name]["device"] == "cpu"),
+        variants=variants,
+        thresholds=thresholds | {"per_class": own},
+    )
+    verdicts = {name: "" if row["accurate"] else "loses too much" for name, row in variants.items()} | {
+        ranked[0]: "chosen"
+    }
+    rows = [
+        [name, row["map50"], row["map"], round(row["fps"]), round(row["network_fps"]), verdicts[name]]
+        for name, row in variants.items()
+    ]
+    print_table(["runtime", "val mAP50", "mAP50-95", "fps", "bare network fps", ""], rows)
+
+
+def _candidates(model: Model, device: str) -> Iterator[tuple[str, str]]:
+    """Runtimes with their devices, the exact one first."""
+    from pipeline.inference.model import ONNX_FOR_GPU
+    from pipeline.inference.runtimes import half_precision, has_tensorrt
+
+    for runtime in ("openvino-fp32", "openvino-16bit", "openvino-int8", "onnx"):
+        if runtime != "openvino-16bit" or half_precision():
+            yield runtime, "cpu"
+    if device != "cpu":
+        yield "torch-fp32" if device == "mps" else "torch-fp16", device
+    if device not in ("cpu", "mps") and has_tensorrt():
+        from pipeline.yolo.network import Network
+
+        Network(model.weights, with_box_branch=True).write_onnx(model.folder / ONNX_FOR_GPU)
+        yield "tensorrt", device
+
+
+def _rates(detector: Detector, frames: list[Array]) -> dict[str, float]:
+    """Frames a second from pixels to boxes, and of the network alone, which is the ceiling."""
+    import numpy as np
+
+    from pipeline.machine import ordered_map
+
+    runtime = detector.runtime(parallel=True)
+    detector.expect(frames[0], parallel=True)
+    batch = np.stack([detector.letterbox(frames[0]).apply(frames[0])] * runtime.batch)
+    return {
+        "fps": _per_second(lambda: detector.stream(cycle(frames)), runtime.batch),
+        "network_fps": runtime.batch * _per_second(lambda: ordered_map(runtime, cycle([batch]), runtime.threads), 1),
+    }
+
+
+def _per_second(start: Callable[[], Iterator[object]], batch: int) -> float:
+    results, done = start(), 0
+    list(islice(results, 4 * batch))
+    began = time.perf_counter()
+    while time.perf_counter() - began < TIMED_SECONDS:
+        done += len(list(islice(results, 4 * batch)))
+    return done / (time.perf_counter() - began)

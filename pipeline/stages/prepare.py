@@ -1,0 +1,46 @@
+"""`prepare`: read, audit and stage a dataset."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline.files import write_json
+from pipeline.stages.runs import Run
+from pipeline.stages.settings import Seed, Settings, renames
+
+
+class Config(Settings, kw_only=True):
+    data: list[str]
+    rename: list[str]
+    negatives: Path | None
+    resplit: bool
+    seed: Seed
+
+
+def main(config: Config, run: Run) -> None:
+    prepare(config, run, config.negatives)
+
+
+def prepare(config: Config, run: Run, negatives: Path | Sequence[Path] | None) -> None:
+    """audit.json is written last, so it marks the stage as done."""
+    from pipeline.data.audit import audit
+    from pipeline.data.dataset import load_dataset
+    from pipeline.data.labelset import SPLITS
+    from pipeline.data.staging import stage
+    from pipeline.report.audit_page import write_audit_page
+    from pipeline.report.tables import print_table
+
+    dataset = load_dataset(config.data, renames(config.rename), negatives, config.resplit, config.seed)
+    rows = {split: dataset.rows(split) for split in SPLITS if split in dataset.splits}
+    staged = stage(
+        {split: (dataset.labels.take(at), dataset.prints.unterminated[at]) for split, at in rows.items()}, run.out
+    )
+    findings = audit(dataset, staged)
+    write_audit_page(findings, staged, run.out / "audit.html")
+    run.note(data_digest=findings["digest"])
+    write_json(run.out / "audit.json", findings)
+
+    columns = ("images", "fire_free_images", "boxes", "leaked_images")
+    table = [[split, *(counts[key] for key in columns)] for split, counts in findings["splits"].items()]
+    print_table(["split", "images", "fire-free", "boxes", "leaked"], table)
+    for warning in findings["warnings"]:
+        print(f"Note: {warning}")

@@ -1,0 +1,47 @@
+"""What makes training quick on a CPU. Nothing here reaches a checkpoint."""
+
+import ctypes
+import platform
+from typing import Any
+
+from pipeline.yolo import setup  # noqa: F401
+
+# isort: split
+import torch
+from torch import nn
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def has_native_bf16() -> bool:
+    """Emulated bfloat16 is slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def keep_freed_memory() -> None:
+    """glibc gives each large tensor back to the kernel, and then faults it in again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
+    """Channels-last layers, in bfloat16 if asked. Weights, box decoding and the loss stay in float32."""
+    if channels_last:
+        model.to(memory_format=torch.channels_last)
+    for layer in model.modules():
+        if isinstance(layer, nn.SiLU):
+            layer.inplace = not model.training  # in place, autograd has to copy the input first
+    if not bf16:
+        return
+    head, forward_head = model.model[-1], model.model[-1].forward_head
+
+    def float32_outputs(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        outputs = forward_head(*args, **kwargs)
+        feats = [level.new_empty((0, 0, *level.shape[2:]), dtype=torch.float32) for level in outputs["feats"]]
+        return {"boxes": outputs["boxes"].float(), "scores": outputs["scores"].float(), "feats": feats}
+
+    head.forward_head = float32_outputs
+    head._inference = torch.autocast("cpu", enabled=False)(head._inference)
+    model.predict = torch.autocast("cpu", torch.bfloat16)(model.predict)
