@@ -58,7 +58,7 @@ class Boxes:
             raise ValueError(f"{name} has shape {given.shape}, but there are {len(self)} boxes")
         if given.dtype.kind == "f" and not np.isfinite(given).all():
             raise ValueError(f"{name} hold NaN or infinity")
-        column = np.ascontiguousarray(given, dtype=dtype)
+        column: Array = np.ascontiguousarray(given, dtype=dtype)
         if dtype is np.int64 and ((column < 0).any() or (column is not given and (column != given).any())):
             raise ValueError(f"{name} must be whole numbers from 0")
         object.__setattr__(self, name, column)

@@ -113,7 +113,7 @@ def is_clutter(name: str) -> bool:
 
 def walk_files(root: Path, suffixes: frozenset[str]) -> Iterator[Path]:
     """Files below `root` with these lower-case suffixes, in a fixed order. Runs stored inside it are passed over."""
-    visited = set()
+    visited: set[str] = set()
 
     def refuse(error: OSError) -> None:
         raise error

@@ -3,8 +3,8 @@
 import os
 import re
 
-# Up to the last @ of the address, since people type passwords with @, / and # in them.
-_CREDENTIALS = re.compile(r"(?<=://)[^\s/:@]*(?::(?:(?!://)\S)*)?@")
+# Up to the last @ of the address, since people type passwords with @, /, # and spaces in them.
+_CREDENTIALS = re.compile(r"(?<=://)(?:(?!://).)*@")
 _SECRET_PARAMETER = re.compile(r"(?i)((?:pass(?:word|wd)?|pwd?|token|secret|key|auth|sig(?:nature)?)=)[^&\s'\"]+")
 
 

@@ -74,8 +74,10 @@ class Monitor:
         # The first call compiles the network, which must not count against a camera.
         self.detector.detect([np.zeros((9, 16, 3), np.uint8)], self._parallel)
         self._began = time.monotonic()
-        for starting in (*self._workers, *(post.camera for post in self.posts)):
-            starting.start()
+        for worker in self._workers:
+            worker.start()
+        for post in self.posts:
+            post.camera.start()
 
     def check(self) -> bool:
         """Reports cameras that went down or came back. False once every source has ended."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -33,9 +34,8 @@ class MediaStore:
         def write(path: Path) -> None:
             with VideoWriter(path, CLIP_RATE) as writer:
                 for time, content in pictures:
-                    writer.write(
-                        cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR), time - pictures[0][0]
-                    )  # type: ignore[arg-type]
+                    pixels: Any = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+                    writer.write(pixels, time - pictures[0][0])
 
         self._submit(name, write)
 

@@ -72,7 +72,7 @@ class AlarmRule:
         """Updates the regions, and returns which of them have a box now."""
         iou = pairwise_iou(self._regions, xyxy)
         near = iou >= SAME_REGION
-        seen = near.any(axis=1)
+        seen: Array = near.sum(axis=1) > 0
         if seen.any():
             pull = 1 - np.exp(-elapsed / FOLLOW_SECONDS)
             self._regions[seen] += pull * (xyxy[iou[seen].argmax(axis=1)] - self._regions[seen])
@@ -86,7 +86,7 @@ class AlarmRule:
 
 
 def _touching(these: Array, those: Array) -> Array:
-    return (intersection(these[:, None], those[None]) > 0).any(axis=1)
+    return intersection(these[:, None], those[None]).sum(axis=1) > 0
 
 
 def as_shares(boxes: Boxes, pixels: Array) -> Boxes:

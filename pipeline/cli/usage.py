@@ -3,9 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from pathlib import Path
-
-from pipeline import conf
+from importlib.resources import files
 
 COMMANDS = ("demo", "run", "prepare", "train", "export", "detect", "watch", "evaluate", "crosscheck", "compare")
 _KEY = re.compile(r"(?:  - )?(\w+): (.*?)  # (.*)")
@@ -13,7 +11,7 @@ _INCLUDE = re.compile(r"  - ((?!_self_)[\w/]+)(?:@_here_)?")
 
 
 def _lines(name: str) -> list[str]:
-    return (Path(conf.__file__).parent / f"{name}.yaml").read_text(encoding="utf-8").splitlines()
+    return (files("pipeline.conf") / f"{name}.yaml").read_text(encoding="utf-8").splitlines()
 
 
 def keys(name: str) -> list[tuple[str, ...]]:

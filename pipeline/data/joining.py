@@ -89,7 +89,7 @@ def join(labels: LabelSet, predictions: Predictions, renames: Renames) -> tuple[
 
 def _images_named(names: Sequence[str], labels: LabelSet, path: Path) -> Array:
     """The labelled image that each name means."""
-    index, by_path, taken = NameIndex(labels.files), None, {}
+    index, by_path, taken = NameIndex(labels.files), None, dict[int, str]()
     for name in names:
         found = index.find(name)
         if len(found) != 1 and any(labels.paths):

@@ -106,7 +106,7 @@ class LabelSet:
             )
         return hashlib.sha256("".join(sorted(lines)).encode()).hexdigest()
 
-    def where(self, image: int) -> str:
+    def where(self, image: int | np.integer) -> str:
         return str(self.paths[image] or self.files[image])
 
 

@@ -37,7 +37,7 @@ class Relations:
     def leaks(self, splits: Array) -> list[Leak]:
         """Validation and test images that are related to a training image, each with its closest one."""
         order = np.argsort(self.groups, kind="stable")
-        leaks = []
+        leaks: list[Leak] = []
         for members in np.split(order, np.flatnonzero(np.diff(self.groups[order])) + 1):
             if len(members) > 1:
                 trained, held_out = members[splits[members] == "train"], members[splits[members] != "train"]

@@ -87,7 +87,7 @@ def convolve_at(features: Array, layers: Sequence[Layer], rows: Array, columns: 
         wanted = np.zeros((height + 2 * margin, padded_width), bool)
         wanted.flat[windows] = True
         needed = np.nonzero(wanted[margin:-margin, margin:-margin])
-        below = convolve_at(features, layers[:-1], *needed, last=False)
+        below = convolve_at(features, layers[:-1], needed[0], needed[1], last=False)
         table = np.zeros((len(below) + 1, below.shape[1]), np.float32)  # row 0 is the padding
         table[1:] = below
         places = np.zeros(wanted.shape, np.intp)

@@ -27,7 +27,7 @@ def resampled_map(
     """
     _, groups = np.unique(groups, return_inverse=True)
     group_count, counted = int(groups.max()) + 1, matches.counted[0]
-    verdicts = np.array([matches.verdicts(index) for index in range(len(matches.protocol.thresholds))])
+    verdicts: Array = np.array([matches.verdicts(index) for index in range(len(matches.protocol.thresholds))])
     ranked_groups = groups[predictions.images[matches.order]]
     classes = [
         _ClassCurves(

@@ -34,7 +34,7 @@ class Matches:
     hits: Array  # the settings in which the claim is a true positive
     excuses: Array  # the settings in which it fell on a label that is not counted
 
-    def of_class(self, index: int) -> slice:
+    def of_class(self, index: int | np.integer) -> slice:
         return slice(self.class_starts[index], self.class_starts[index + 1])
 
     def verdicts(self, threshold: int = 0) -> Array:

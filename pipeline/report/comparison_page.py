@@ -46,7 +46,7 @@ def write_comparison_page(
         for name, a, b in zip(labels.names, *(score.per_class.values() for score in scores))
     ]
     write_csv(out / "tables" / "per_class.csv", header, rows)
-    curves = [embedded_plot(plot, out) for plot in plots.overlaid(scores)] if len(labels.boxes) else []
+    curves = [embedded_plot(plot, out) for plot in plots.overlaid(scores)]
     values = {"comparison": comparison, "documents": documents, "per_class": (header, rows), "changed": changed}
     write_page("comparison.html", out / "report.html", **values, curves=curves, verdict=verdict)
 

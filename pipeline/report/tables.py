@@ -75,7 +75,5 @@ def write_worked_table(scored: Scored, matches: Matches, index: int, out: Path) 
     rows = list(zip(*table.values()))
     write_csv(out / "worked_table.csv", list(table), rows)
     protocol = matches.protocol
-    print(
-        f"{cell(scored.labels.names[index])}, {protocol.name} at IoU {protocol.thresholds[0]:g} (worked_table.csv):"
-    )
+    print(f"{cell(scored.labels.names[index])}, {protocol.name} at IoU {protocol.thresholds[0]:g} (worked_table.csv):")
     print_table(list(table), rows[:MOST_PRINTED_ROWS])

@@ -28,6 +28,8 @@ def main(config: Config, run: Run) -> None:
 
     folders = [path.parent if path.is_file() else path for path in (config.a, config.b)]
     a, b = _aligned(*map(Scored.load, folders))
+    if not len(a.labels.boxes):
+        raise InputError("The runs have no labels, so they have no mAP to compare.")
     documents = [read_json(folder / "metrics.json") for folder in folders]
     if len({document["data_digest"] for document in documents if "data_digest" in document}) > 1:
         raise InputError("The runs were scored on different images with the same names. Evaluate both on one dataset.")
@@ -42,7 +44,7 @@ def main(config: Config, run: Run) -> None:
             "a": first,
             "b": second,
             "difference": second - first,
-            "interval": [low, high],
+            "interval": None if np.isnan(low) else [low, high],
             "finding": finding,
         }
     comparison = {
@@ -60,7 +62,7 @@ def main(config: Config, run: Run) -> None:
             row["a"],
             row["b"],
             f"{row['difference']:+.4f}",
-            "{:+.4f} to {:+.4f}".format(*row["interval"]),
+            "{:+.4f} to {:+.4f}".format(*row["interval"]) if row["interval"] else "too few images",
             row["finding"],
         ]
         for title, row in zip(("mAP50", "mAP50-95"), differences.values())

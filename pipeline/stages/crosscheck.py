@@ -116,6 +116,5 @@ def _print(result: dict[str, Any]) -> None:
     print(f"val scores mAP50 {val['map50']:.3f}, mAP50-95 {val['map']:.3f}. ", end="")
     print(f"What detect delivers ({detect['runtime']}) scores {detect['map50']:.3f}, {detect['map']:.3f}.")
     after = " once the causes above are undone" * bool(result["explanations"])
-    print(
-        f"Cross-check {'agrees' if result['agrees'] else 'FAILS'}: largest difference {result['max_abs_diff']:.1e}{after}."
-    )
+    outcome = "agrees" if result["agrees"] else "FAILS"
+    print(f"Cross-check {outcome}: largest difference {result['max_abs_diff']:.1e}{after}.")

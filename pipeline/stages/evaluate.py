@@ -140,9 +140,10 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
     write_json(run.out / FILE_NAME, document)
     tables.print_scores(document)
     print("\n".join(verdict.sentences(document)))
-    run.figures = run.figures or {
-        name: one.map for name, one in sorted(scores.items(), key=lambda item: item[0] != "coco")
-    }
+    if not run.figures:  # a sweep of whole runs is ranked on val, as training left it
+        run.figures |= {
+            name: document["protocols"][name]["map"] for name in sorted(scores, key=lambda name: name != "coco")
+        }
     return document
 
 

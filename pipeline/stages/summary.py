@@ -13,6 +13,7 @@ from pipeline.metrics.intervals import interval, resampled_map, share_interval
 from pipeline.metrics.matching import Matches
 
 FEWEST_IMAGES = 20  # a score on fewer is noise
+FEWEST_GROUPS = 10  # resampling fewer says nothing
 RESAMPLES = 1000
 BENCHMARK_RECALL = 0.8
 
@@ -82,8 +83,10 @@ def resampled(scored: Scored, coco: Score) -> dict[str, Array]:
     samples = resampled_map(
         scored.labels.boxes, scored.predictions, coco.matches, scored.groups, RESAMPLES, threads=cpu_count()
     )
+    if len(np.unique(scored.groups)) < FEWEST_GROUPS:
+        samples[:] = np.nan
     # With classes=all, classes that were only predicted add zeros to the mean.
-    samples *= np.count_nonzero(coco.matches.label_counts[0]) / max(np.count_nonzero(~np.isnan(coco.ap[0])), 1)
+    samples *= (coco.matches.label_counts[0] > 0).sum() / np.isfinite(coco.ap[0]).sum().clip(1)
     return {"map50": samples[:, 0], "map": samples.mean(axis=1)}
 
 
@@ -92,4 +95,5 @@ def intervals(scored: Scored, coco: Score) -> dict[str, Any]:
         key: np.clip(interval(values, coco.figures[key]), 0, 1).tolist()
         for key, values in resampled(scored, coco).items()
     }
+    bounds = {key: ends for key, ends in bounds.items() if not np.isnan(ends).any()}
     return {**bounds, "resamples": RESAMPLES, "groups": len(np.unique(scored.groups))}

@@ -92,9 +92,7 @@ def _hardest(config: Config, weights: str) -> list[Path]:
     paths = find_images(config.negatives.absolute())
     scores = top_scores(predict(detector, paths), len(paths), fire_classes(detector.names))
     chosen = np.argsort(-scores, kind="stable")[: config.hardest]
-    print(
-        f"Picked the {len(chosen)} hardest of {len(paths)} negatives, down to {max(scores[chosen[-1]], 0):.3f}."
-    )
+    print(f"Picked the {len(chosen)} hardest of {len(paths)} negatives, down to {max(scores[chosen[-1]], 0):.3f}.")
     return [paths[index] for index in sorted(chosen)]
 
 

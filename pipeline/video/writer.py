@@ -35,7 +35,8 @@ class VideoWriter:
             pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         if not self._count:
             self._stream.height, self._stream.width = pixels.shape[:2]
-        frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(pixels, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+        planes: Array = cv2.cvtColor(pixels, cv2.COLOR_BGR2YUV_I420)
+        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         self._count = max(self._count, round((time or 0) * self._rate))
         frame.pts, frame.time_base = self._count, 1 / self._rate
         self._count += 1

@@ -8,7 +8,8 @@ from pipeline.yolo import setup  # noqa: F401
 
 # isort: split
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torchvision.ops import nms
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -45,3 +46,11 @@ def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
     head.forward_head = float32_outputs
     head._inference = torch.autocast("cpu", enabled=False)(head._inference)
     model.predict = torch.autocast("cpu", torch.bfloat16)(model.predict)
+
+
+def first_survivors(boxes: Tensor, scores: Tensor, iou: float, count: int) -> Tensor:
+    """NMS that stops early. No box is suppressed by a less confident one, so the first `count` come out the same."""
+    order, taken = scores.argsort(descending=True, stable=True), 3 * count
+    while len(kept := nms(boxes[order[:taken]], scores[order[:taken]], iou)) < count and taken < len(order):
+        taken *= 2
+    return order[kept]

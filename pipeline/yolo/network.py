@@ -40,7 +40,8 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """(batch, height, width, 3) uint8 -> each level's logits and box features, (batch, rows, columns, channels)."""
-        x, outputs = images.to(self.layers[0].conv.weight.dtype).permute(0, 3, 1, 2), []
+        x = images.to(self.layers[0].conv.weight.dtype).permute(0, 3, 1, 2)
+        outputs: list[Tensor] = []
         for layer in self.layers:
             if layer.f != -1:
                 x = outputs[layer.f] if isinstance(layer.f, int) else [x if at == -1 else outputs[at] for at in layer.f]

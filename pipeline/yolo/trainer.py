@@ -7,6 +7,7 @@ import shutil
 import time
 from copy import copy, deepcopy
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -43,6 +44,10 @@ class _Validator(DetectionValidator):
         cpu.accelerate(model, trainer.bf16)
         return model
 
+    def postprocess(self, preds: Any) -> list[dict[str, torch.Tensor]]:
+        with patch("torchvision.ops.nms", partial(cpu.first_survivors, count=self.args.max_det)):
+            return super().postprocess(preds)
+
     def get_stats(self) -> dict[str, Any]:
         hit, scores, classes, truth = (
             np.concatenate(self.metrics.stats[key]) for key in ("tp", "conf", "pred_cls", "target_cls")
@@ -57,6 +62,8 @@ class _Validator(DetectionValidator):
 
 class FireTrainer(DetectionTrainer):
     """Everything that it needs is in `overrides`, so that a DDP worker can rebuild it."""
+
+    model: Any
 
     def __init__(self, cfg: Any = DEFAULT_CFG, overrides: dict[str, Any] | None = None, _callbacks: Any = None) -> None:
         super().__init__(cfg, overrides, _callbacks)
