@@ -259,14 +259,10 @@ def test_a_checkpoint_runs_no_code(cli, demo, tmp_path):
 
 
 @pytest.mark.parametrize("launcher", [[], ["hydra/launcher=submitit_local"]])
-def test_shards_merge_to_the_same_result(cli, demo, launcher):
-    model = {"model": demo.model, "runtime": "onnx"}
-    whole, parts = (cli("detect", *words, **model, source=demo.images).out for words in ([], ["shards=3", *launcher]))
-    assert (whole / "predictions.jsonl").read_bytes() == (parts / "predictions.jsonl").read_bytes()
-    assert snapshot(whole / "annotated").keys() and len(snapshot(whole / "annotated")) == len(
-        snapshot(parts / "annotated")
-    )
-    whole, parts = (
-        cli("evaluate", *words, **model, data=demo.data, report=False).out for words in ([], ["shards=2", *launcher])
-    )
-    assert load(whole / "metrics.json") == load(parts / "metrics.json")
+def test_shards_merge_to_the_same_result(demo, tmp_path, launcher):
+    for name, *words in (["detect", f"source={demo.images}"], ["evaluate", f"data={demo.data}", "report=false"]):
+        for part, sharding in (("whole", []), ("parts", ["shards=3", *launcher])):
+            done = command(name, f"model={demo.model}", *words, *sharding, f"out={tmp_path / part / name}")
+            assert done.returncode == 0, done.stderr
+    for name in ("detect/predictions.jsonl", "detect/annotated/test0004.jpg", "evaluate/metrics.json"):
+        assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "parts" / name).read_bytes()

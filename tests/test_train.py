@@ -98,8 +98,10 @@ def test_options_take_effect_or_are_refused(cli, tiny):
     out = cli("train", **tiny, lr0=0.0004, warmup_epochs=0, freeze=2, amp=False).out
     assert load(out / "run.json")["history"][0]["lr"] == pytest.approx(0.0004)
     start, end = tensors(tiny["model"]), tensors(out / "last.pt")
-    moved = {layer: not torch.equal(start[key], end[key]) for layer in (1, 3) for key in [f"model.{layer}.conv.weight"]}
-    assert moved == {1: False, 3: True}
+    assert [torch.equal(start[key], end[key]) for key in ("model.1.conv.weight", "model.3.conv.weight")] == [
+        True,
+        False,
+    ]
     for option in (
         {"mosaic": 7},
         {"optimizer": "Lion"},

@@ -51,7 +51,7 @@ def hook():
             body, status = self.rfile.read(int(self.headers["Content-Length"])), state.status
             if status == 200:
                 state.received.append(json.loads(body))
-            self.send_response(status)
+            self.send_response_only(status)
             self.end_headers()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

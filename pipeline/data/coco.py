@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.json_text import decode, json_bytes
+from pipeline.data.json_text import collector_paused, decode, json_bytes
 from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 
@@ -55,6 +55,7 @@ def bboxes(items: Sequence[Any]) -> Array:
     return np.fromiter(chain.from_iterable(map(attrgetter("bbox"), items)), float, 4 * len(items)).reshape(-1, 4)
 
 
+@collector_paused()
 def read_coco(path: Path, scored: bool = False) -> LabelSet:
     """Labels as written, images in order of id as pycocotools takes them. `scored` files hold predictions."""
     text = json_bytes(path)
@@ -78,8 +79,9 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
     if scored and any(annotation.score is None for annotation in annotations):
         raise InputError(f"{path}: an annotation has no score. AP needs a confidence for every box; are these labels?")
     xywh = bboxes(annotations)
-    xywh[:, 2:] = xywh[:, 2:].clip(0)  # a negative side overlaps nothing
-    stated = np.array([annotation.area for annotation in annotations], float)
+    for side in xywh.T[2:]:
+        side.clip(0, out=side)  # a negative side overlaps nothing
+    stated = column(annotations, "area", float)
     try:
         boxes = Boxes.from_xywh(
             xywh,

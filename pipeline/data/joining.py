@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.boxes import Array, Boxes
 from pipeline.data import predictions as jsonl
 from pipeline.data.coco import Bbox, bboxes, column, read_coco
-from pipeline.data.json_text import decode_in_pieces, json_bytes
+from pipeline.data.json_text import collector_paused, decode_in_pieces, json_bytes
 from pipeline.data.labelset import LabelSet, Renames, class_places, reclass, require_classes
 from pipeline.data.names import NameIndex
 from pipeline.data.yolo_labels import boxes_from_rows, is_label_file, relative_names
@@ -23,7 +23,7 @@ from pipeline.metrics.errors import best_overlaps
 from pipeline.metrics.overlaps import find_overlaps
 from pipeline.metrics.protocols import VOC
 
-SURE_PREDICTIONS = 2000  # enough to tell whether class ids are shifted
+SAMPLED_IMAGES, SURE_PREDICTIONS = 100, 2000  # enough to tell whether class ids are shifted
 
 
 @dataclass(frozen=True)
@@ -157,6 +157,7 @@ def join_lines(paths: Sequence[Path], labels: LabelSet) -> Predictions:
     return Predictions(replace(found.boxes, images=images[found.boxes.images]), found.names, stated)
 
 
+@collector_paused()
 def _from_results(path: Path, text: bytes, labels: LabelSet, class_offset: int | None) -> Predictions:
     _require_sizes(path, labels)
     seen: dict[int | str, int] = defaultdict(lambda: len(seen))
@@ -169,12 +170,13 @@ def _from_results(path: Path, text: bytes, labels: LabelSet, class_offset: int |
             (images, column(results, "category_id", np.int64), column(results, "score", float), bboxes(results))
         )
     images, ids, scores, xywh = (np.concatenate(parts) for parts in zip(*pieces))
+    del pieces
     places = (
         _images_named([str(name) for name in seen], labels, path)
         if by_name
         else _images_by_id(list(seen), labels, path)
     )
-    if (xywh[:, 2:] < 0).any():
+    if min(xywh[:, 2].min(initial=0), xywh[:, 3].min(initial=0)) < 0:
         raise InputError(f"{path}: a bbox has a negative side. COCO wants x, y, width, height.")
 
     if class_offset is None and labels.format != "coco" and len(ids):
@@ -249,8 +251,11 @@ def _classes_by_id(ids: Array, labels: LabelSet, path: Path, class_offset: int |
 def _unless_shifted(boxes: Boxes, labels: LabelSet, path: Path, class_offset: int | None) -> Predictions:
     """Ids can be off by one and still all be known. Then the best boxes sit on labels of the neighbouring class."""
     if class_offset is None and len(boxes):
-        rows = np.argpartition(boxes.scores, max(len(boxes) - SURE_PREDICTIONS, 0))[-SURE_PREDICTIONS:]
-        sure, truth = boxes[rows], labels.boxes
+        first = np.flatnonzero(
+            boxes.images <= np.flatnonzero(np.bincount(labels.boxes.images))[:SAMPLED_IMAGES].max(initial=0)
+        )
+        sure = boxes[first[np.argsort(-boxes.scores[first])[:SURE_PREDICTIONS]]]
+        truth = labels.boxes[np.flatnonzero(labels.boxes.images <= sure.images.max(initial=0))]
         pairs = best_overlaps(find_overlaps(truth, sure, truth.images, sure.images, 0.5, VOC.matching))
         shifts = truth.classes[pairs.labels] - sure.classes[pairs.predictions]
         for shift in (1, -1):

@@ -1,8 +1,10 @@
 """Typed JSON, with errors that name the line."""
 
 import codecs
+import gc
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +19,18 @@ _BETWEEN_ITEMS = re.compile(rb"\}\s*,(?=\s*\{)")
 
 def json_bytes(path: Path) -> bytes:
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Decoded JSON has no cycles, yet its many tuples would set off collection after collection."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def decode(text: bytes, kind: Any, path: Path, first_line: int = 1) -> Any:

@@ -67,5 +67,6 @@ def _convert(weights: Path, folder: Path, digest: str) -> None:
 
     facts = convert(weights, folder / ONNX, folder / BOX_BRANCH)
     openvino = import_openvino()
-    openvino.save_model(openvino.Core().read_model(folder / ONNX), folder / OPENVINO, compress_to_fp16=False)
+    # Unlike read_model, this joins each SiLU into one operation, which INT8 convolutions then absorb.
+    openvino.save_model(openvino.convert_model(folder / ONNX), folder / OPENVINO, compress_to_fp16=False)
     write_json(folder / MANIFEST, {**facts, "sha256": digest})

@@ -3,6 +3,8 @@
 import sys
 import threading
 from collections import Counter
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
@@ -25,7 +27,7 @@ class Runtime(Protocol):
 
 
 def import_openvino() -> ModuleType:
-    """Without its model converter, which is half of the import's time and the part that reports usage."""
+    """With its model converter, which is half of the import's time, put off until it is called."""
     silence_libraries()
     if "openvino" not in sys.modules:
         sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -33,6 +35,9 @@ def import_openvino() -> ModuleType:
             import openvino
         finally:
             del sys.modules["openvino.tools.ovc"]
+        openvino.convert_model = lambda *args, **options: import_module("openvino.tools.ovc").convert_model(
+            *args, **options
+        )
     import openvino
 
     return openvino
@@ -110,8 +115,6 @@ TENSORRT = "TensorrtExecutionProvider"
 
 
 def has_tensorrt() -> bool:
-    from importlib.util import find_spec
-
     silence_libraries()
     import onnxruntime
 

@@ -13,6 +13,7 @@ from pipeline.metrics.curves import Curves
 from pipeline.metrics.overlaps import Overlaps, find_overlaps
 from pipeline.metrics.protocols import Protocol
 from pipeline.metrics.sorting import order_by_score, place_in_run, sort_stably, starts_run
+from pipeline.metrics.threads import together
 
 FALSE_POSITIVE, TRUE_POSITIVE, IGNORED = 0, 1, -1
 
@@ -88,52 +89,81 @@ def match(labels: Boxes, predictions: Boxes, class_count: int, protocol: Protoco
     rule = protocol.matching
     label_groups = labels.images * class_count + labels.classes
     groups = predictions.images * class_count + predictions.classes
-    order = _ranking(predictions)
-    places = np.zeros(len(order), np.int64)
-    if protocol.limits:
-        sorted_groups, by_group = sort_stably(groups[order])
-        places[by_group] = place_in_run(sorted_groups)
-        if places.max(initial=0) >= protocol.limits[-1]:
-            order, places = order[places < protocol.limits[-1]], places[places < protocol.limits[-1]]
-    ranks = np.full(len(predictions), -1, np.int32)
-    ranks[order] = np.arange(len(order), dtype=np.int32)
-
-    # An uncounted crowd or difficult label excuses any number of predictions.
-    reusable = labels.crowd | (labels.difficult & rule.excuse_difficult)
-    counted = np.array([size.holds(labels.object_area) & ~reusable for size in protocol.sizes])
-    pairs = find_overlaps(labels, predictions, label_groups, groups, protocol.thresholds[0], rule)
-    pairs = pairs._replace(predictions=ranks[pairs.predictions].astype(np.int64))
+    ranking, pairs = together(
+        lambda: _Ranking(predictions, groups, class_count, protocol),
+        lambda: find_overlaps(labels, predictions, label_groups, groups, protocol.thresholds[0], rule),
+        size=len(predictions),
+    )
+    pairs = pairs._replace(predictions=ranking.ranks[pairs.predictions].astype(np.int64))
     wanted = pairs.predictions >= 0
     if rule.crowd == "absent":
         wanted &= ~labels.crowd[pairs.labels]
     pairs = _by_preference(pairs.where(np.flatnonzero(wanted)), len(labels), protocol)
 
+    # An uncounted crowd or difficult label excuses any number of predictions.
+    reusable = labels.crowd | (labels.difficult & rule.excuse_difficult)
+    counted = np.array([size.holds(labels.object_area) & ~reusable for size in protocol.sizes])
     counted_in = _settings_of_sizes(counted, protocol)
     pairs, offers = _offers(pairs, counted_in, protocol)
     won = _claim(pairs, offers, label_groups, reusable)
-    pairs, won = pairs.where(won != 0), won[won != 0]
-    areas = predictions.object_area[order]
+    claims = np.flatnonzero(won)
+    pairs, won = pairs.where(claims), won[claims]
     return Matches(
         protocol,
-        order,
-        np.searchsorted(predictions.classes[order], np.arange(class_count + 1)),
-        np.array([size.holds(areas) for size in protocol.sizes]),
+        ranking.order,
+        ranking.class_starts,
+        ranking.in_size,
         counted,
-        np.array([np.bincount(labels.classes[rows], minlength=class_count) for rows in counted]),
+        np.array([np.bincount(labels.classes, rows, class_count) for rows in counted], np.int64),
         pairs.predictions,
         pairs.labels,
-        places[pairs.predictions],
+        ranking.places(ranking.order[pairs.predictions]),
         won & counted_in[pairs.labels],
         won & ~counted_in[pairs.labels],
     )
 
 
-def _ranking(predictions: Boxes) -> Array:
-    """Equal scores go by image and then by row, as in pycocotools."""
-    if (predictions.images[1:] >= predictions.images[:-1]).all():
-        return order_by_score(predictions.classes, predictions.scores)
-    _, by_image = sort_stably(predictions.images)
-    return by_image[order_by_score(predictions.classes[by_image], predictions.scores[by_image])]
+class _Ranking:
+    """Predictions by class and falling score. Equal scores go by image and then by row, as in pycocotools."""
+
+    def __init__(self, predictions: Boxes, groups: Array, class_count: int, protocol: Protocol) -> None:
+        if (predictions.images[1:] >= predictions.images[:-1]).all():
+            order = order_by_score(predictions.classes, predictions.scores)
+        else:
+            _, by_image = sort_stably(predictions.images)
+            order = by_image[order_by_score(predictions.classes[by_image], predictions.scores[by_image])]
+        self.ranks = np.empty(len(order), np.int32)  # by row; -1 past the limit
+        self.ranks[order] = np.arange(len(order), dtype=np.int32)
+        class_starts = np.append(0, np.cumsum(np.bincount(predictions.classes, minlength=class_count)))
+        self._keys: Array | None = None
+        if protocol.limits:
+            # A key is a group and a rank, so sorted keys list each group from its most confident prediction down.
+            self._rank_bits, limit = len(order).bit_length(), protocol.limits[-1]
+            self._keys = groups << self._rank_bits
+            self._keys |= self.ranks
+            self._sorted = np.sort(self._keys)
+            beyond = self._sorted[limit:][(self._sorted[limit:] ^ self._sorted[:-limit]) < (1 << self._rank_bits)]
+            if len(beyond):
+                kept = np.ones(len(order), bool)
+                kept[beyond & ((1 << self._rank_bits) - 1)] = False
+                before = np.append(0, np.cumsum(kept))
+                self.ranks = np.where(kept, before[:-1], -1)[self.ranks]
+                order, class_starts = order[kept], before[class_starts]
+        self.order, self.class_starts = order, class_starts
+        # One byte a prediction makes the trip into rank order cheap.
+        sizes = sum(
+            size.holds(predictions.object_area).view(np.uint8) << bit for bit, size in enumerate(protocol.sizes)
+        )
+        self.in_size = (np.take(sizes, order) >> np.arange(len(protocol.sizes), dtype=np.uint8)[:, None] & 1).view(bool)
+
+    def places(self, rows: Array) -> Array:
+        """Where each of these predictions stands among those of its image and class; 0 if there are no limits."""
+        places = np.zeros(len(rows), np.int64)
+        if self._keys is not None:
+            keys, back = sort_stably(self._keys[rows])
+            group_starts = keys >> self._rank_bits << self._rank_bits
+            places[back] = np.searchsorted(self._sorted, keys) - np.searchsorted(self._sorted, group_starts)
+        return places
 
 
 def _by_preference(pairs: Overlaps, label_count: int, protocol: Protocol) -> Overlaps:

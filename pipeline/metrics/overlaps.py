@@ -1,5 +1,7 @@
 """Which predictions overlap which labels, found without comparing every pair."""
 
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +9,10 @@ import numpy as np
 from pipeline.boxes import Array, Boxes, area, intersection, ratio
 from pipeline.metrics.protocols import Matching
 from pipeline.metrics.sorting import ranges, sort_stably, spare_bits, starts_run
+from pipeline.metrics.threads import together
 
-PAIRS_AT_ONCE = 1 << 15  # keeps the temporaries in the processor's cache, and memory flat on crowded images
+# These keep the temporaries in the processor's cache, and memory flat on crowded images.
+LABELS_AT_ONCE, PAIRS_AT_ONCE = 1 << 13, 1 << 17
 
 
 class Overlaps(NamedTuple):
@@ -28,41 +32,56 @@ def find_overlaps(
     Such a pair's centres differ by at most (1 - least) / (2 * least) of the label's width and height. So predictions
     are sorted by group and centre x, and each label looks only at its own window of that order.
     """
-    found = [Overlaps(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
     if not len(labels) or not len(predictions):
-        return found[0]
-    sorted_groups, label_rows = sort_stably(label_groups)
-    corners = labels.xyxy[label_rows]
-    # Centres are doubled here, as x1 + x2. The margins cover float32 rounding.
-    centres = corners[:, :2] + corners[:, 2:]
-    extent = corners[:, 2:] - corners[:, :2] + rule.inclusive_pixels
-    reach = extent * ((1 - least) / least + 1e-5) + 1e-6 * np.abs(centres)
-    if rule.crowd == "region":
-        reach[labels.crowd[label_rows]] = np.inf
-
-    column_bits = int(np.clip(spare_bits(prediction_groups), 0, 12))
-    left, span = centres[:, 0].min(), max(np.ptp(centres[:, 0]), 1e-9)
+        return Overlaps(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+    # Centres are doubled throughout, as x1 + x2.
+    label_x, xyxy = labels.xyxy[:, 0] + labels.xyxy[:, 2], predictions.xyxy
+    left, span = label_x.min(), max(np.ptp(label_x), 1e-9)
+    column_bits = int(np.clip(min(spare_bits(prediction_groups), spare_bits(label_groups)), 0, 12))
 
     def keys(groups: Array, x: Array) -> Array:
         x -= left
         x *= (1 << column_bits) / span
-        return (groups << column_bits) | x.clip(0, (1 << column_bits) - 1, out=x).astype(np.int64)
+        columns = x.clip(0, (1 << column_bits) - 1, out=x).astype(np.int64)
+        columns |= groups << column_bits
+        return columns
 
-    xyxy = predictions.xyxy
-    sorted_keys, prediction_rows = sort_stably(keys(prediction_groups, xyxy[:, 0] + xyxy[:, 2]))
-    first = np.searchsorted(sorted_keys, keys(sorted_groups, centres[:, 0] - reach[:, 0]))
-    counts = np.searchsorted(sorted_keys, keys(sorted_groups, centres[:, 0] + reach[:, 0]), side="right") - first
-    centre_y = xyxy[:, 1] + xyxy[:, 3]
+    (sorted_keys, prediction_rows), (_, label_rows) = together(
+        lambda: sort_stably(keys(prediction_groups, xyxy[:, 0] + xyxy[:, 2])),
+        lambda: sort_stably(keys(label_groups, label_x)),
+        size=len(labels),
+    )
+    centre_y = (xyxy[:, 1] + xyxy[:, 3])[prediction_rows]
 
-    cuts = np.flatnonzero(starts_run(np.cumsum(counts) // PAIRS_AT_ONCE))
-    for start, stop in zip(cuts, [*cuts[1:], len(counts)]):
-        part = slice(start, stop)
-        near = prediction_rows[ranges(first[part], counts[part])]
-        offset = np.abs(centre_y[near] - np.repeat(centres[part, 1], counts[part]))
-        close = np.flatnonzero(offset <= np.repeat(reach[part, 1], counts[part]))
-        near, owners = near[close], np.repeat(label_rows[part], counts[part])[close]
-        pairs = Overlaps(near, owners, pair_iou(labels, predictions, owners, near, rule))
-        found.append(pairs.where(np.flatnonzero(pairs.iou >= least)))
+    def search(rows: Array) -> list[Overlaps]:
+        x1, y1, x2, y2 = labels.xyxy.take(rows, axis=0).T
+        x, y, groups, found = x1 + x2, y1 + y2, label_groups[rows], []
+        # The margins cover float32 rounding.
+        stretch = (1 - least) / least + 1e-5
+        reach_x = (x2 - x1 + rule.inclusive_pixels) * stretch + 1e-6 * np.abs(x)
+        reach_y = (y2 - y1 + rule.inclusive_pixels) * stretch + 1e-6 * np.abs(y)
+        if rule.crowd == "region":
+            reach_x[labels.crowd[rows]] = reach_y[labels.crowd[rows]] = np.inf
+        lowest, highest = keys(groups, x - reach_x), keys(groups, x + reach_x)
+        skipped, end = np.searchsorted(sorted_keys, [lowest.min(), highest.max() + 1])
+        first = np.searchsorted(sorted_keys[skipped:end], lowest)
+        counts = np.searchsorted(sorted_keys[skipped:end], highest, side="right") - first
+        first += skipped
+        cuts = np.flatnonzero(starts_run(np.cumsum(counts) // PAIRS_AT_ONCE))
+        for part in map(slice, cuts, [*cuts[1:], len(counts)]):
+            near, owners = ranges(first[part], counts[part]), np.repeat(np.arange(part.start, part.stop), counts[part])
+            offset = centre_y.take(near)
+            offset -= y.take(owners)
+            close = np.flatnonzero(np.abs(offset, out=offset) <= reach_y.take(owners))
+            near, owners = prediction_rows[near[close]], rows[owners[close]]
+            pairs = Overlaps(near, owners, pair_iou(labels, predictions, owners, near, rule))
+            found.append(pairs.where(np.flatnonzero(pairs.iou >= least)))
+        return found
+
+    blocks = (
+        partial(search, label_rows[start : start + LABELS_AT_ONCE]) for start in range(0, len(labels), LABELS_AT_ONCE)
+    )
+    found = chain.from_iterable(together(*blocks, size=len(labels)))
     return Overlaps(*(np.concatenate(column) for column in zip(*found)))
 
 

@@ -49,8 +49,8 @@ class Protocol:
     def __post_init__(self) -> None:
         if not all(0 < threshold <= 1 for threshold in self.thresholds):
             raise ValueError(f"an IoU threshold must be above 0 and at most 1, not {self.thresholds}")
-        if not 0 < len(self.thresholds) * len(self.sizes) <= 64:
-            raise ValueError("a protocol takes 1 to 64 pairs of IoU threshold and size range")
+        if not 0 < len(self.thresholds) * len(self.sizes) <= 64 or len(self.sizes) > 8:
+            raise ValueError("a protocol takes up to 8 size ranges, and 1 to 64 pairs of IoU threshold and size range")
 
 
 ELEVEN_POINTS = Sampled(tuple(np.arange(11) / 10))  # 3 / 10 is the float 0.3; 3 * 0.1 is not

@@ -56,6 +56,9 @@ def evaluate(
         raise ValueError(f"classes must be 'labelled' or 'all', not {classes!r}")
     if len(set(names)) < len(names):
         raise ValueError("two classes have the same name")
+    images = 1 + int(max(labels.images.max(initial=0), predictions.images.max(initial=0)))
+    if images * len(names) * max(len(labels), len(predictions)) >= 2**61:  # the three share one sort key
+        raise ValueError("image numbers are too large; count the images from 0")
     highest = max(labels.classes.max(initial=-1), predictions.classes.max(initial=-1))
     if highest >= len(names):
         raise ValueError(f"class {highest} has no name: there are {len(names)} names, and classes count from 0")

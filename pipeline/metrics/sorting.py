@@ -38,8 +38,9 @@ def order_by_score(groups: Array, scores: Array) -> Array:
     keys, order = sort_stably(keys)
 
     # Scores too close for the key's bits share a key. Sort again only the runs that this left out of order.
-    tied = np.flatnonzero(keys[1:] == keys[:-1])
-    wrong = np.unique(keys[tied[scores[order[tied]] < scores[order[tied + 1]]]])
+    ranked = scores[order]
+    wrong = keys[1:][(ranked[1:] > ranked[:-1]) & (keys[1:] == keys[:-1])]
+    wrong = wrong[starts_run(wrong)]
     first = np.searchsorted(keys, wrong)
     rows = ranges(first, np.searchsorted(keys, wrong, side="right") - first)
     order[rows] = order[rows][np.lexsort((-scores[order[rows]], keys[rows]))]

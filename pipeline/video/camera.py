@@ -27,7 +27,7 @@ class Pacer:
     def due(self, now: float) -> bool:
         if now < self._next - 1e-6:
             return False
-        self._next = max(self._next, now - self._step / 2) + self._step
+        self._next = max(self._next, now - self._step) + self._step
         return True
 
 

@@ -4,10 +4,13 @@ import logging
 import os
 from functools import partial
 
+from PIL import Image
+
 from pipeline.files import cache_folder
 from pipeline.machine import cpu_count
 from pipeline.privacy import silence_libraries
 
+open_image = Image.open
 silence_libraries()
 os.environ["YOLO_CONFIG_DIR"] = str(cache_folder("ultralytics"))
 os.environ["YOLO_VERBOSE"] = "false"
@@ -25,6 +28,7 @@ logging.getLogger("ultralytics").setLevel(logging.ERROR)
 ultralytics.data.utils.check_font = lambda font: None
 ultralytics.utils.callbacks.add_integration_callbacks = lambda instance: None
 ultralytics.data.base.TQDM = lambda *args, **options: ultralytics.utils.TQDM(*args, **options | {"disable": True})
+Image.open = open_image  # its replacement answers any bad image by trying to install a HEIF plugin
 # Its label cache is a pickle.
 ultralytics.data.dataset.load_dataset_cache_file = lambda path: {}
 ultralytics.data.dataset.save_dataset_cache_file = lambda prefix, path, cache, version: cache.update(version=version)

@@ -31,6 +31,8 @@ from pipeline.metrics.operating import best_f1_threshold
 from pipeline.yolo.options import with_effect
 from pipeline.yolo.progress import Progress
 
+AVERAGED_SHARE = 0.15  # of the steps so far, that the saved weights are an average of
+FROZEN_ON_CPU = 5  # layers down to stride 8: generic edges and textures, and a quarter of the time
 SCRATCH = ".ultralytics"  # its own folder, because a multi-GPU launch deletes it
 
 
@@ -117,6 +119,8 @@ class FireTrainer(DetectionTrainer):
 
     def resume_training(self, ckpt: dict[str, Any] | None) -> None:
         super().resume_training(ckpt)
+        # Ultralytics' average forgets at once for the first thousands of steps, which is all of a short run.
+        self.ema.decay = lambda steps: min(1 - 1 / (1 + AVERAGED_SHARE * steps), 0.9999)
         model = unwrap_model(self.model)
         if self.resume and ckpt:
             own = ckpt[checkpoints.OWN_KEY]
@@ -232,6 +236,8 @@ def train(
         **with_effect(options, class_count, device),
     }
     overrides |= {"data": str(out / "data.yaml"), "save_dir": str(out / SCRATCH), "device": device, "plots": False}
+    if device == "cpu" and weights.lower().endswith(".pt"):
+        overrides.setdefault("freeze", FROZEN_ON_CPU)
     if overrides.get("amp") == "bf16" and device == "cpu":
         overrides["amp"] = True
     if not last.exists() or checkpoints.load(last)[1]["epoch"] >= 0:
