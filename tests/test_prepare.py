@@ -87,7 +87,9 @@ def leaky(tmp_path):
         "val/noisy.jpg": (source + noise).clip(0, 255).astype(np.uint8),
         "val/padded.jpg": np.pad(source, ((20, 20), (0, 0), (0, 0))),
         "val/yard_mp4-90_jpg.rf.fedcba9876543210.jpg": texture(3),
-        "val/photo_jpg.rf.fedcba9876543210.jpg": texture(4),
+        "val/photo_jpg.rf.fedcba9876543210.jpg": texture(2)[12:, :-15],
+        "train/namesake_jpg.rf.0123456789abcdef.jpg": texture(4),
+        "test/namesake_jpg.rf.fedcba9876543210.jpg": texture(5),
     }
     for name, pixels in pictures.items():
         write_image(root / "images" / name, np.ascontiguousarray(pixels))
@@ -106,7 +108,7 @@ def test_planted_leaks_are_found_and_resplitting_ends_them(cli, leaky, page, mon
 
     first, again, other = (audited(cli, leaky, resplit=True, seed=seed)[0] for seed in (0, 0, 1))
     assert not first["leaks"] and first["digest"] == again["digest"] != other["digest"]
-    assert [counts["images"] for counts in first["splits"].values()] == pytest.approx([41, 9, 9], abs=1)
+    assert [counts["images"] for counts in first["splits"].values()] == pytest.approx([43, 9, 9], abs=1)
 
 
 @pytest.mark.parametrize("prepared", [False, True])
@@ -125,7 +127,7 @@ def test_evaluation_states_the_score_without_leaks(cli, leaky, tmp_path, prepare
     predictions = write(tmp_path / "p.jsonl", "".join(f"{row}\n".replace("'", '"') for row in rows))
     assert len(lines(predictions)) == 32
     data = audited(cli, leaky)[1] / "data.yaml" if prepared else leaky
-    result = cli("evaluate", labels=data, predictions=predictions, report=False)
+    result = cli("evaluate", labels=data, predictions=predictions, split="val", report=False)
     document = load(result.out / "metrics.json")
     assert (document["protocols"]["voc"]["map"], document["leaks"]["protocols_without"]["voc"]["map"]) == (0.25, 0)
     assert "8 of 32 images leak" in result.text

@@ -81,7 +81,8 @@ def test_run_and_detect_attempt_no_connection_and_leave_the_data_alone(tiny, tmp
 def test_checkpoints_load_in_plain_ultralytics(demo, tmp_path):
     script = (
         "import sys; sys.modules['pipeline'] = None; from ultralytics import YOLO; import numpy\n"
-        "for name in sys.argv[1:]: model = YOLO(name); model.predict(numpy.zeros((64, 64, 3), 'uint8')); print(model.names)"
+        "for name in sys.argv[1:]:\n"
+        "    model = YOLO(name); model.predict(numpy.zeros((64, 64, 3), 'uint8')); print(model.names)"
     )
     environment = clean_environment(YOLO_OFFLINE="1", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=str(tmp_path))
     paths = [shutil.copy(demo.out / name, tmp_path) for name in ("best.pt", "last.pt")]

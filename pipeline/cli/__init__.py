@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         launch(command, words)
     except CheckFailed as error:
         return _fail(f"Check failed: {error}", 1)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        return 141
     except (InputError, OSError) as error:
         return _fail(f"Error: {describe(error)}", 2)
     except KeyboardInterrupt:

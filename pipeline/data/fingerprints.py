@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from pipeline.boxes import Array
 from pipeline.data.images import UnreadableImage, end_marker, read_bytes, read_image
+from pipeline.data.looks import FREQUENCIES, SIDE, describe
 from pipeline.files import cache_folder
 from pipeline.machine import ordered_map
 
-SIDE, FREQUENCIES = 48, 16
 RECORD = np.dtype([("digest", "V32"), ("readable", "?"), ("unterminated", "?"), ("looks", "f2", (FREQUENCIES,) * 2)])
 
 
@@ -65,24 +65,3 @@ def _measure(path: Path) -> bytes:
     except UnreadableImage:
         return bytes(RECORD.itemsize)
     return np.array((hashlib.sha256(content).digest(), True, bool(end_marker(content)), looks), RECORD).tobytes()
-
-
-def describe(image: Array) -> Array:
-    """The low frequencies of the picture inside any plain border, evened out so that no few of them dominate.
-
-    A flip changes only the signs of these, and a quarter turn transposes them.
-    """
-    import cv2
-
-    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    # Unrelated pictures that are padded alike would otherwise look alike.
-    rows, columns = (np.flatnonzero(np.ptp(grey, axis=axis) > 12) for axis in (1, 0))
-    if len(rows) < 8 or len(columns) < 8:
-        return np.zeros((FREQUENCIES, FREQUENCIES))
-    inside = grey[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(np.float32)
-    spectrum = cv2.dct(cv2.resize(inside, (SIDE, SIDE), interpolation=cv2.INTER_AREA))[:FREQUENCIES, :FREQUENCIES]
-    spectrum = spectrum * np.hypot(*np.ogrid[:FREQUENCIES, :FREQUENCIES])
-    spectrum = np.sign(spectrum) * np.abs(spectrum) ** 0.7
-    spectrum[0] *= 0.4  # a horizon or a pole is all in the first row or column, and many scenes share one
-    spectrum[:, 0] *= 0.4
-    return spectrum / max(float(np.linalg.norm(spectrum)), 1e-9)

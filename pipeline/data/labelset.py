@@ -22,14 +22,14 @@ MAX_BOXES_PER_IMAGE = 10_000
 Findings = dict[str, list[str]]  # kind of problem -> where it was seen
 Renames = Mapping[str, str | None]  # old class name -> new name, or None to drop the class
 FINDINGS = {
-    "unreadable_images": "unreadable images were left out",
-    "tiny_images": "images with a side under 10 pixels were left out",
-    "orphan_labels": "labels have no image",
-    "size_differs_from_label": "images have another size or rotation than their labels state; boxes were moved to fit",
-    "clipped_boxes": "boxes reached outside their image and were clipped",
-    "degenerate_boxes": "boxes had no area and were dropped",
-    "duplicate_boxes": "boxes repeated another and were dropped",
-    "crowd_boxes": "crowd regions were dropped, since YOLO has none",
+    "unreadable_images": "Unreadable images, left out",
+    "tiny_images": "Images with a side under 10 pixels, left out",
+    "orphan_labels": "Labels with no image",
+    "size_differs_from_label": "Images resized or turned since labelling, with boxes moved to fit",
+    "clipped_boxes": "Boxes that reach outside their image, clipped",
+    "degenerate_boxes": "Boxes with no area, dropped",
+    "duplicate_boxes": "Repeated boxes, dropped",
+    "crowd_boxes": "Crowd regions, dropped because YOLO has none",
 }
 
 _FIRE = re.compile(r"(wild ?|forest ?)?(fire|flame|smoke)s?")
@@ -112,7 +112,7 @@ class LabelSet:
 
 def describe_findings(labels: LabelSet) -> list[str]:
     return [
-        f"{len(places)} {FINDINGS[kind]}: {examples(list(dict.fromkeys(places)), 2)}."
+        f"{FINDINGS[kind]}: {len(places)} ({examples(list(dict.fromkeys(places)), 2)})."
         for kind, places in labels.findings.items()
     ]
 

@@ -1,18 +1,23 @@
 """Finds related images (copies, augmentations, frames of one video) and those that leak across splits."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from pipeline.boxes import Array
 from pipeline.data.fingerprints import Fingerprints
+from pipeline.data.looks import parities, similarity, warped_similarity
 from pipeline.errors import InputError
+from pipeline.machine import ordered_map
 
 MAX_IMAGES = 200_000
 ALIKE = 0.7  # the least correlation of two near copies; scripts/bench_leaks.py measures what it catches
+ALIKE_WHEN_WARPED, MOST_NAMESAKES = 0.68, 8
 TILE = 512  # images compared at a time, so that no all-pairs matrix exists
 
 _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{16,}")
@@ -46,10 +51,10 @@ class Relations:
         return sorted(leaks, key=lambda leak: leak.image)
 
     def _closest(self, held_out: Array, trained: Array) -> Iterator[Leak]:
-        references, step = _parities(self.looks[trained]), max(TILE * TILE // len(trained), 1)
+        references, step = parities(self.looks[trained]), max(TILE * TILE // len(trained), 1)
         for start in range(0, len(held_out), step):
             images = held_out[start : start + step]
-            for image, row in zip(images.tolist(), _similarity(self.looks[images], references)):
+            for image, row in zip(images.tolist(), similarity(self.looks[images], references)):
                 ways = {kind: keys[trained] == keys[image] for kind, keys in self.keys.items()}
                 ways |= {"near copy": row >= ALIKE, "linked through other images": np.ones(len(row), bool)}
                 kind = next(kind for kind, related in ways.items() if related.any())
@@ -64,38 +69,45 @@ def require_auditable(count: int) -> None:
 
 def relate(files: Sequence[str], prints: Fingerprints, origins: Array | None = None) -> Relations:
     """Names relate images only within one origin, since two datasets may both have a `1.jpg`."""
+    scopes, looks = [0] * len(files) if origins is None else origins.tolist(), prints.looks
     stems = [PurePosixPath(name).stem for name in files]
-    sources = [
-        found[1] if (found := _ROBOFLOW.fullmatch(stem) or _AUGMENTED.fullmatch(stem)) else None for stem in stems
-    ]
-    scopes = np.zeros(len(files), int) if origins is None else origins
-    augmented = {(scope, source) for scope, source in zip(scopes, sources) if source}
-    videos = [
-        (found := _FRAME.fullmatch(source or stem)) and (found[1] or found[2]) for source, stem in zip(sources, stems)
-    ]
+    marked = [_ROBOFLOW.fullmatch(stem) or _AUGMENTED.fullmatch(stem) for stem in stems]
+    sources = [found[1] if found else stem for found, stem in zip(marked, stems)]
+    augmented = {(scope, source) for scope, source, found in zip(scopes, sources, marked) if found}
+    namesakes = _numbered([key if key in augmented else None for key in zip(scopes, sources)])
+    videos = [found and (scope, found[1] or found[2]) for scope, found in zip(scopes, map(_FRAME.fullmatch, sources))]
+    digests = [digest.tobytes() if readable else None for digest, readable in zip(prints.digests, prints.readable)]
     keys = {
-        "exact copy": _numbered(
-            [digest.tobytes() if good else None for digest, good in zip(prints.digests, prints.readable)]
-        ),
-        "same source image": _numbered(
-            [
-                key if (key := (scope, source or stem)) in augmented else None
-                for scope, source, stem in zip(scopes, sources, stems)
-            ]
-        ),
-        "same video": _numbered([(scope, video) if video else None for scope, video in zip(scopes, videos)]),
+        "exact copy": _numbered(digests),
+        "same source image": _confirmed(namesakes, looks),
+        "same video": _numbered(videos),
     }
-    groups = np.arange(len(files))
-    for firsts in keys.values():
-        groups = _merged(groups, np.arange(len(files)), firsts)
-    for start in range(0, len(files), TILE):
-        references = _parities(prints.looks[start : start + TILE])
+
+    def alike(start: int) -> Array:
+        """The groups that one tile of images forms with itself and all later ones."""
+        groups, references = np.arange(len(files)), parities(looks[start : start + TILE])
         for other in range(start, len(files), TILE):
-            alike = _similarity(prints.looks[other : other + TILE], references) >= ALIKE
-            if alike.any():
-                rows, columns = np.nonzero(alike)
+            if (found := similarity(looks[other : other + TILE], references) >= ALIKE).any():
+                rows, columns = np.nonzero(found)
                 groups = _merged(groups, rows + other, columns + start)
-    return Relations(groups, keys, prints.looks)
+        return groups
+
+    groups = np.arange(len(files))
+    for firsts in chain(keys.values(), ordered_map(alike, range(0, len(files), TILE))):
+        groups = _merged(groups, np.arange(len(files)), firsts)
+    return Relations(groups, keys, looks)
+
+
+def _confirmed(namesakes: Array, looks: Array) -> Array:
+    """Uploads of different photos often share a name, so namesakes must also look like warps of each other."""
+    firsts, earlier = np.arange(len(looks)), defaultdict[int, list[int]](list)
+    for image, name in enumerate(namesakes.tolist()):
+        for other in earlier[name][-MOST_NAMESAKES:]:
+            if warped_similarity(looks[image], looks[other]) >= ALIKE_WHEN_WARPED:
+                firsts[image] = firsts[other]
+                break
+        earlier[name].append(image)
+    return firsts
 
 
 def _numbered(keys: Sequence[object]) -> Array:
@@ -114,19 +126,3 @@ def _merged(groups: Array, these: Array, those: Array) -> Array:
         while (groups[groups] != groups).any():
             groups = groups[groups]
     return groups
-
-
-def _parities(looks: Array) -> list[Array]:
-    """The frequencies in four sets, by which flips change their sign: none, either one, or each alone."""
-    return [
-        np.ascontiguousarray(looks[:, row::2, column::2]).reshape(len(looks), -1) for row in (0, 1) for column in (0, 1)
-    ]
-
-
-def _similarity(looks: Array, references: list[Array]) -> Array:
-    """(images, references) the best correlation over all eight flips and quarter turns."""
-    best = []
-    for turned in (looks, looks.transpose(0, 2, 1)):
-        same, across, down, both = (own @ theirs.T for own, theirs in zip(_parities(turned), references))
-        best.append(same + np.maximum(np.abs(across + down) + both, np.abs(across - down) - both))
-    return np.maximum(*best)

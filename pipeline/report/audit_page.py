@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.data.labelset import FINDINGS, LabelSet
 from pipeline.report.pages import thumbnail, write_page
 
-SAMPLES, PAIRS = 18, 18
+SAMPLES, PAIRS = 16, 12
 
 
 def write_audit_page(audit: dict[str, Any], staged: Mapping[str, LabelSet], path: Path) -> None:

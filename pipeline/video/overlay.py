@@ -20,7 +20,7 @@ def draw_boxes(
     pixels: Array, boxes: Boxes, names: Sequence[str], scored: bool = True, colour: Colour | None = None
 ) -> None:
     """Draws in place, the most confident box on top."""
-    thickness = max(round(max(pixels.shape[:2]) / 400), 1)
+    thickness = max(round(max(pixels.shape[:2]) / 400), 2)
     for row in np.argsort(boxes.scores):
         x1, y1, x2, y2 = boxes.xyxy[row].round().astype(int).tolist()
         own = colour or PALETTE[boxes.classes[row] % len(PALETTE)]

@@ -1,5 +1,6 @@
 """`device=`: checked, and resolved without importing torch where the machine can have no GPU."""
 
+import os
 import platform
 import re
 import shutil
@@ -20,7 +21,8 @@ def resolve_device(device: str) -> str:
 
     gpus, mps = torch.cuda.device_count() if torch.cuda.is_available() else 0, torch.backends.mps.is_available()
     if device == "auto":
-        return "0" if gpus else "mps" if mps else "cpu"
+        processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # torchrun starts one for each GPU
+        return ",".join(map(str, range(processes))) if gpus else "mps" if mps else "cpu"
     if not (mps if device == "mps" else all(int(index) < gpus for index in device.split(","))):
         raise InputError(
             f"device={device} isn't available: torch sees {gpus} CUDA devices{' and MPS' * mps}. Use auto."

@@ -9,6 +9,7 @@ from copy import copy, deepcopy
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 from unittest.mock import patch
 
@@ -99,7 +100,10 @@ class FireTrainer(DetectionTrainer):
             else contextlib.nullcontext(),
             patch("ultralytics.data.base.BaseDataset.check_cache_ram", _images_fit_in_memory),
         ):
-            super()._setup_train()
+            try:
+                super()._setup_train()
+            except (ValueError, RuntimeError) as error:  # its checks of options against the model and the data
+                raise InputError(f"Training can't start: {error}") from None
         if RANK in (-1, 0):
             share = len(self.test_loader.dataset) / len(self.train_loader.dataset) * self.args.val
             self.progress = Progress(self.epochs, self.start_epoch, len(self.train_loader), share)
@@ -240,10 +244,15 @@ def train(
         overrides.setdefault("freeze", FROZEN_ON_CPU)
     if overrides.get("amp") == "bf16" and device == "cpu":
         overrides["amp"] = True
+    for draft in out.glob(".*.pt.*.part"):  # left by a kill
+        draft.unlink(missing_ok=True)
     if not last.exists() or checkpoints.load(last)[1]["epoch"] >= 0:
         start = {"model": str(last), "resume": str(last)} if last.exists() else {"model": weights}
         with patch("ultralytics.utils.downloads.attempt_download_asset", str):
-            FireTrainer(overrides=overrides | start).train()
+            try:
+                FireTrainer(overrides=overrides | start).train()
+            except CalledProcessError:
+                raise InputError("A GPU worker failed; its error is above.") from None
     if RANK > 0:
         return []
     shutil.rmtree(out / SCRATCH, ignore_errors=True)
