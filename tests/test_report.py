@@ -142,3 +142,15 @@ def test_compare(cli, demo, page, tmp_path):
     write_image(altered / "images/test/test0000.jpg", np.zeros((256, 256, 3), np.uint8))
     same_names = cli("evaluate", model=demo.model, data=altered, report=False).out
     assert "different images" in cli("compare", a=same_names, b=demo.out, code=2).error
+
+
+def test_a_model_knows_its_own_training_images_in_another_split(cli, demo, tmp_path):
+    scenes = demo.data.parent
+    data = write(
+        tmp_path / "data.yaml", {"test": [str(demo.images), str(scenes / "images/train")], "names": ["fire", "smoke"]}
+    )
+    leaks = load(cli("evaluate", model=demo.model, data=data, report=False).out / "metrics.json")["leaks"]
+    assert (leaks["leaked_images"], leaks["remaining_images"]) == (640, 106)
+    assert leaks["protocols_without"] == load(demo.out / "metrics.json")["protocols"]
+    result = cli("evaluate", model=demo.model, data=demo.data, negatives=scenes / "images/train", code=2)
+    assert "trained on 640 of the negatives" in result.error

@@ -39,8 +39,13 @@ def launch(command: str, words: Sequence[str]) -> None:
         config = _compose(command, overrides)
         if getattr(config, "resume", None):
             config = resumed_settings(command, config, [word.partition("=")[0] for word in words])
+        sharded = getattr(config, "shards", 1) > 1
+        if getattr(config, "shard", None) is not None:
+            raise InputError("shard= is set by the launcher. Give shards=N alone.")
+        if not sharded and any(word.lstrip("+").startswith(("hydra.", "hydra/")) for word in words):
+            raise InputError("Hydra's own keys take effect only with --multirun or shards=. For the folder, use out=.")
         with start_run(command, config) as run:
-            if getattr(config, "shards", 1) > 1 and config.shard is None:
+            if sharded:
                 shards = [*overrides, f"shard=range({config.shards})"]
                 for result in _multirun(command, shards, run.out / "shards"):
                     if "error" in result:

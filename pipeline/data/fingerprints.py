@@ -27,6 +27,10 @@ class Fingerprints:
     unterminated: Array  # a JPEG that doesn't finish with its end marker
     looks: Array  # (images, 16, 16) of unit length, or zero for a blank image
 
+    def short_digests(self) -> list[str]:
+        """Enough to recognise a file, and small enough to store for a whole training set."""
+        return [digest.tobytes()[:6].hex() for digest in self.digests]
+
     def __getitem__(self, rows: Array) -> "Fingerprints":
         return Fingerprints(self.digests[rows], self.readable[rows], self.unterminated[rows], self.looks[rows])
 

@@ -17,7 +17,7 @@ EXIF_ORIENTATION = 0x0112
 
 
 class UnreadableImage(InputError):
-    def __init__(self, path: Path, reason: str = "not an image, or cut short") -> None:
+    def __init__(self, path: Path, reason: str = "cut short, or not a JPEG, PNG, BMP, WebP or TIFF image") -> None:
         super().__init__(f"{path}: {reason}")
 
 

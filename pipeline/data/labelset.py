@@ -77,7 +77,10 @@ class LabelSet:
 
     def renamed(self, renames: Renames) -> LabelSet:
         names: list[str] = []
-        return replace(self, boxes=reclass(self.boxes, self.names, names, renames), names=names, class_ids=None)
+        boxes = reclass(self.boxes, self.names, names, renames)
+        return replace(
+            self, boxes=boxes, names=names, class_ids=self.class_ids if len(names) == len(self.names) else None
+        )
 
     def cleaned(self) -> LabelSet:
         """Boxes cut to the image, without empty and repeated ones. Each change is noted."""

@@ -17,7 +17,7 @@ from pipeline.machine import ordered_map
 
 MAX_IMAGES = 200_000
 ALIKE = 0.7  # the least correlation of two near copies; scripts/bench_leaks.py measures what it catches
-ALIKE_WHEN_WARPED, MOST_NAMESAKES = 0.68, 8
+ALIKE_WHEN_WARPED, MOST_NAMESAKES = 0.72, 8
 TILE = 512  # images compared at a time, so that no all-pairs matrix exists
 
 _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{16,}")

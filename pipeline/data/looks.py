@@ -38,7 +38,7 @@ def parities(looks: Array) -> list[Array]:
 
 
 def similarity(looks: Array, references: list[Array]) -> Array:
-    """(images, references) the best correlation over all eight flips and quarter turns, given references' `parities`."""
+    """(images, references) the best correlation over all eight flips and quarter turns, given their `parities`."""
     best = []
     for turned in (looks, looks.transpose(0, 2, 1)):
         same, across, down, both = (own @ theirs.T for own, theirs in zip(parities(turned), references))

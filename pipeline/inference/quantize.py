@@ -32,6 +32,8 @@ def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
             openvino.Core().read_model(model.file(OPENVINO)),
             nncf.Dataset(images, canvas),
             preset=nncf.QuantizationPreset.MIXED,  # SiLU's range is lopsided
+            # The last layer costs next to nothing in float, and its rounding decides which box wins NMS.
+            ignored_scope=nncf.IgnoredScope(patterns=[r"/cv3\.\d/cv3\.\d\.2/.*"]),
             subset_size=len(images),
         )
     openvino.save_model(quantized, model.folder / OPENVINO_INT8, compress_to_fp16=False)

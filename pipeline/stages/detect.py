@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from pipeline.boxes import Array, Boxes
 from pipeline.data import predictions
-from pipeline.data.images import read_image
+from pipeline.data.images import IMAGE_SUFFIXES, read_image
 from pipeline.errors import InputError, examples
 from pipeline.files import read_json, write_json
 from pipeline.inference import Detector
@@ -194,7 +194,8 @@ class _Job:
 
 def _save_image(path: Path, pixels: Array) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix.lower(), pixels)[1].tobytes())
+    kind = path.suffix.lower() if path.suffix.lower() in IMAGE_SUFFIXES else ".jpg"
+    path.write_bytes(cv2.imencode(kind, pixels)[1].tobytes())
 
 
 def _video_name(source: Source) -> str:

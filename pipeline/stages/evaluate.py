@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from pipeline import metrics
-from pipeline.boxes import Boxes
+from pipeline.boxes import Array, Boxes
 from pipeline.data import predictions as jsonl
 from pipeline.data.joining import Predictions, join, read_lines, read_predictions
 from pipeline.data.labelset import LabelSet, class_places, describe_findings, fire_classes, reclass, require_classes
@@ -75,6 +75,7 @@ class Inputs:
     predictions: Boxes
     negatives: tuple[Boxes, int] | None = None
     thresholds: dict[str, Any] | None = None  # chosen on other images
+    trained: Array | None = None  # (images,) whether the model was trained on that very file
     facts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -95,6 +96,7 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
         return None
     inputs = _from_model(config, data, split, labels, rule, run.out) if config.model else _from_files(config, labels)
     kinship = find_kinship(data, split, labels, config.report) if config.leaks else Kinship.unknown(labels)
+    kinship = kinship.including(inputs.trained)
     scored, names = Scored(inputs.labels, inputs.predictions, kinship.groups), inputs.labels.names
     require_classes([config.table] if config.table else [], names, "table")
     alarming = fire_classes(names, config.fire_classes)
@@ -171,6 +173,9 @@ def _from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: 
     negatives = find_images(config.negatives) if config.negatives else []
     detector, changes = config.detector(LEAST_CONFIDENCE), renames(config.rename)
     model = detector.model
+    trained_on = set((model.manifest.get("trained_on") or "").split())
+    if negatives and (seen := sum(digest in trained_on for digest in fingerprint(negatives).short_digests())):
+        raise InputError(f"The model was trained on {seen} of the negatives. Measure false alarms on unseen images.")
     join(labels, Predictions(Boxes([[0, 0, 0, 0]], [0]), model.names), changes)  # refuses a misfit before the long part
     if config.shards > 1:
         found = join_lines([out / "shards" / str(shard) / jsonl.FILE_NAME for shard in range(config.shards)], labels)
@@ -183,6 +188,8 @@ def _from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: 
             _in_classes(predict(detector, negatives, "Negatives"), model.names, inputs.labels, config),
             len(negatives),
         )
+    prints = fingerprint(labels.image_paths())
+    inputs.trained = np.array([digest in trained_on for digest in prints.short_digests()])
     inputs.facts = {
         "model": {
             "path": str(config.model),
@@ -190,7 +197,7 @@ def _from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: 
             "runtime": detector.runtime_name,
             "imgsz": detector.imgsz,
         },
-        "data_digest": labels.digest(fingerprint(labels.image_paths()).digests),
+        "data_digest": labels.digest(prints.digests),
     }
 
     stored = model.manifest.get("thresholds")

@@ -20,6 +20,13 @@ class Kinship:
     def unknown(cls, labels: LabelSet) -> "Kinship":
         return cls(np.arange(len(labels)))
 
+    def including(self, trained: Array | None) -> "Kinship":
+        """With the images that the model itself was trained on, whatever split this dataset puts them in."""
+        if trained is None or not trained.any():
+            return self
+        leaked = np.isin(self.groups, self.groups[trained])
+        return Kinship(self.groups, leaked if self.leaked is None else leaked | self.leaked)
+
 
 def find_kinship(data: Data, split: str, labels: LabelSet, groups_needed: bool) -> Kinship:
     if split == "train":

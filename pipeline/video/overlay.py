@@ -66,4 +66,4 @@ def show(title: str, pixels: Array, hold: bool = False) -> bool:
     """Shows a frame; with `hold`, for two seconds. False once the user presses q or Escape, or closes the window."""
     cv2.imshow(title, pixels)
     key = cv2.waitKey(2000 if hold else 1) & 0xFF
-    return key not in (ord("q"), ord("Q"), 27) and cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) > 0
+    return key not in (ord("q"), ord("Q"), 27) and cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) != 0

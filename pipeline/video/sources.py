@@ -20,7 +20,9 @@ from pipeline.privacy import redact, silence_libraries
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv", ".3gp", ".gif"}
 )
-MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+# Photos that can't be read are taken up too, so that they are reported and not passed over.
+STILL_SUFFIXES = IMAGE_SUFFIXES | {".jfif", ".heic", ".heif", ".avif"}
+MEDIA_SUFFIXES = STILL_SUFFIXES | VIDEO_SUFFIXES
 TIMEOUT_MS = 5000
 RETRIES_AT_DAMAGE = 50
 
@@ -39,7 +41,7 @@ class Source:
 
     @property
     def is_image(self) -> bool:
-        return isinstance(self.address, Path) and self.address.suffix.lower() in IMAGE_SUFFIXES
+        return isinstance(self.address, Path) and self.address.suffix.lower() in STILL_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def find_sources(source: str) -> Iterator[Source]:
     elif path.is_char_device():
         yield Source(source, str(path))
     elif path.is_file():
+        if path.suffix.lower() == ".txt":  # FFmpeg would film the text
+            raise InputError(f"{source} is a text file. Give an image, a video, a folder or a glob.")
         yield Source(path.name, path)
     else:
         root, files = (path, walk_files(path, MEDIA_SUFFIXES)) if path.is_dir() else _globbed(path)

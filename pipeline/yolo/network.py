@@ -35,7 +35,7 @@ class Network(nn.Module):
             "names": [str(model.names[index]) for index in range(len(model.names))],
             "imgsz": max(size) if isinstance(size, list | tuple) else size,
             "strides": [int(stride) for stride in self.head.stride],
-            "thresholds": checkpoint.get(checkpoints.OWN_KEY, {}).get("thresholds"),
+            **{key: checkpoint.get(checkpoints.OWN_KEY, {}).get(key) for key in ("thresholds", "trained_on")},
         }
 
     def forward(self, images: Tensor) -> list[Tensor]:

@@ -25,6 +25,7 @@ from ultralytics.models.yolo.detect import DetectionTrainer, DetectionValidator
 from ultralytics.utils import DEFAULT_CFG, RANK
 from ultralytics.utils.torch_utils import unwrap_model
 
+from pipeline.data.fingerprints import fingerprint
 from pipeline.errors import InputError
 from pipeline.files import FORMAT_VERSION
 from pipeline.machine import free_memory
@@ -105,6 +106,8 @@ class FireTrainer(DetectionTrainer):
             except (ValueError, RuntimeError) as error:  # its checks of options against the model and the data
                 raise InputError(f"Training can't start: {error}") from None
         if RANK in (-1, 0):
+            files = [Path(name) for name in self.train_loader.dataset.im_files]
+            self.trained_on = " ".join(fingerprint(files).short_digests())
             share = len(self.test_loader.dataset) / len(self.train_loader.dataset) * self.args.val
             self.progress = Progress(self.epochs, self.start_epoch, len(self.train_loader), share)
 
@@ -178,7 +181,7 @@ class FireTrainer(DetectionTrainer):
         best = "map" in self.history[-1] and self.best_fitness == self.fitness
         average = deepcopy(self.ema.ema).to("cpu", memory_format=torch.contiguous_format)
         average.criterion, average.args = None, vars(self.args)
-        own = {"version": FORMAT_VERSION, "history": self.history}
+        own: dict[str, Any] = {"version": FORMAT_VERSION, "history": self.history, "trained_on": self.trained_on}
         if "map" in self.history[-1]:
             own["thresholds"] = {"rule": "best F1", "chosen_on": "val", "per_class": self.validator.thresholds}
         common = {"train_args": vars(self.args), "version": ultralytics.__version__, "license": "AGPL-3.0"}
