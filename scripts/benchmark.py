@@ -32,6 +32,7 @@ def main(scratch, data, weights, model, parts):
         bench("detect", weights=model, data=hot, video=videos / "car-detection.mp4")
     if "evaluate" in parts:
         bench("evaluate")
+        subprocess.run([sys.executable, Path(__file__).with_name("check_intervals.py")], check=True)
     if "prepare" in parts:
         bench("prepare", data=hot)
         bench("leaks", sources=hot / "images" / "train", others=hot / "images" / "val")

@@ -95,6 +95,7 @@ def test_alarm_scores():
     "text",
     [
         "a.mp4,1.5,75",
+        "sep=;\nBarn fires\nvideo;start;end\na.mp4;1.5E+00;75",
         "\ufeffVideo;Start;End\r\n\r\na.mp4;1,5;1:15\r\nb.mp4;;\r\n",
         "start\tend\tvideo\n1.5\t20\tclips/a.mp4\n10\t0:01:15\ta.mp4",
         '"a.mp4", 1.5, 75, a note',
@@ -104,7 +105,7 @@ def test_fire_intervals_as_people_save_them(tmp_path, text):
     assert read_intervals(write(tmp_path / "f.csv", text), ["a.mp4", "b.mp4"]) == [[(1.5, 75)], []]
 
 
-@pytest.mark.parametrize("row", ["c.mp4,1,2", "a.mp4,soon,2", "a.mp4,5,2"])
+@pytest.mark.parametrize("row", ["c.mp4,1,2", "a.mp4,soon,2", "a.mp4,5,2", 'a.mp4,0,"1,200"'])
 def test_bad_intervals_name_the_line(tmp_path, row):
     with pytest.raises(InputError, match="line 2"):
         read_intervals(write(tmp_path / "f.csv", f"video,start,end\n{row}"), ["a.mp4"])

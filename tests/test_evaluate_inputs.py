@@ -181,3 +181,12 @@ def test_the_worked_table_and_the_note_on_cut_predictions(cli):
         ["TP", "1", "0", "0.25"], ["FP", "1", "1", "0.25"], ["TP", "2", "1", "0.5"], ["FP", "2", "2", "0.5"],
     ]  # fmt: skip
     assert "look cut at confidence" in result.text
+
+
+def test_ids_as_text_and_flags_as_decimals(cli, tmp_path):
+    document, rows = (load(CASES / "two-images" / name) for name in ("labels.json", "predictions.json"))
+    document["annotations"] = [row | {"iscrowd": 0.0, "category_id": 1.0} for row in document["annotations"]]
+    predictions = write(tmp_path / "p.json", [row | {"image_id": str(row["image_id"])} for row in rows])
+    assert per_class(evaluated(cli, write(tmp_path / "l.json", document), predictions)) == {
+        "dog": pytest.approx(5 / 12)
+    }

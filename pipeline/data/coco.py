@@ -37,7 +37,7 @@ class Annotation(msgspec.Struct, gc=False):
     category_id: int
     bbox: Bbox
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     score: float | None = None
 
 

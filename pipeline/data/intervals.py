@@ -16,36 +16,38 @@ Interval = tuple[float, float]
 def read_intervals(path: Path, videos: Sequence[str]) -> list[list[Interval]]:
     """Each video's fires, with overlapping ones merged. A video with no row, or with no times, is fire-free."""
     text, index = read_text(path), NameIndex(videos)
-    fires: list[list[Interval]] = [[] for _ in videos]
-    reader = csv.reader(
-        text.splitlines(),
-        delimiter=next((mark for mark in "\t;" if mark in text.strip().partition("\n")[0]), ","),
-        skipinitialspace=True,
-    )
+    reader = csv.reader(text.splitlines(), delimiter=max("\t;,", key=text.count), skipinitialspace=True)
+    rows = [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
+    if not rows:
+        raise InputError(f"{path} is empty. Rows are video,start,end; if no video has fire, leave just that header.")
     places = [0, 1, 2]
-    for row in reader:
-        cells, where = [cell.strip() for cell in row], f"{path}, line {reader.line_num}"
-        titles = [cell.lower() for cell in cells]
-        if {"start", "end"} <= set(titles):
+    for at, (_, cells) in enumerate(rows):
+        if {"start", "end"} <= set(titles := [cell.lower() for cell in cells]):
             name = next((titles.index(title) for title in ("video", "source", "file") if title in titles), 0)
-            places = [name, titles.index("start"), titles.index("end")]
-        elif any(cells):
-            name_cell, start, end = (cells[place] if place < len(cells) else "" for place in places)
-            if len(found := index.find(name_cell)) != 1:
-                raise InputError(
-                    f"{where}: {name_cell!r} isn't one of the videos ({examples(videos)}). Rows are video,start,end."
-                )
-            if start or end:
-                interval = _seconds(start, where), _seconds(end, where) if end else math.inf
-                if interval[1] <= interval[0]:
-                    raise InputError(f"{where}: the fire ends before it starts.")
-                fires[found[0]].append(interval)
+            places, rows = [name, titles.index("start"), titles.index("end")], rows[at + 1 :]
+            break
+    fires: list[list[Interval]] = [[] for _ in videos]
+    for number, cells in rows:
+        where = f"{path}, line {number}"
+        video, start, end = (cells[place] if place < len(cells) else "" for place in places)
+        if len(found := index.find(video)) != 1:
+            raise InputError(
+                f"{where}: {video!r} isn't one of the videos ({examples(videos)}). Rows are video,start,end."
+            )
+        if start or end:
+            interval = _seconds(start, where), _seconds(end, where) if end else math.inf
+            if interval[1] <= interval[0]:
+                raise InputError(f"{where}: the fire ends at {interval[1]:g} s, before it starts.")
+            fires[found[0]].append(interval)
     return [_merged(intervals) for intervals in fires]
 
 
 def _seconds(text: str, where: str) -> float:
-    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)", text):
-        raise InputError(f"{where}: {text!r} is not a time. Write seconds, such as 75.5, or 1:15.5.")
+    """1,200 is refused, since it could be either 1.2 or 1200."""
+    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?", text) or re.fullmatch(
+        r"[1-9]\d?,\d{3}", text
+    ):
+        raise InputError(f"{where}: {text!r} is not a clear time. Write seconds, such as 75.5, or 1:15.5.")
     return sum(float(part) * 60**power for power, part in enumerate(reversed(text.replace(",", ".").split(":"))))
 
 

@@ -201,10 +201,10 @@ def _from_results(path: Path, text: bytes, labels: LabelSet, class_offset: int |
 
 def _images_by_id(ids: Sequence[int | str], labels: LabelSet, path: Path) -> Array:
     """COCO labels have ids of their own. For the others, an id is the file's stem, or the stem as a number."""
-    places = defaultdict(list)
+    places: dict[int | str, list[int]] = defaultdict(list)
     for image, own in enumerate(labels.image_ids or [PurePosixPath(name).stem for name in labels.files]):
-        places[own].append(image)
-        if labels.image_ids is None and str(own).isdecimal():
+        places[str(own)].append(image)
+        if str(own).isdecimal():
             places[int(own)].append(image)
     for one in ids:
         if one not in places:
