@@ -172,3 +172,8 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path, source):
     done = command("demo", "images=16", "epochs=1", "imgsz=64", "out=demo", **elsewhere)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "demo" / "report.html").exists() and (tmp_path / "site/pipeline/alarm/live.html").exists()
+
+
+def test_a_comma_in_a_password_does_not_split_a_list():
+    items = ["rtsp://me:a,b,c@127.0.0.1/1", "0", "${oc.env:A,b}", "rtsp://127.0.0.1/2", "rtsp://me:d@127.0.0.1/3"]
+    assert arguments._items(f"[{','.join(items)}, 'a, b.mp4']") == [*items, "a, b.mp4"]

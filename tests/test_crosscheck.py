@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +14,6 @@ A, FAR = [0, 0, 100, 100], [200, 200, 300, 300]
 
 
 def test_the_figures_are_those_of_plain_val(cli, demo, tmp_path):
-    import shutil
-
     from ultralytics import YOLO
 
     data = shutil.copytree(demo.data.parent, tmp_path / "scenes") / "data.yaml"

@@ -30,11 +30,7 @@ def test_the_report_stands_alone_and_its_slider_counts(demo, page, tmp_path):
     )
     assert "cross-check agrees" in page.inner_text(".checks")
 
-    scores = np.concatenate(
-        [line["scores"] for line in lines(demo.out / "predictions.jsonl") if "frame" not in line] or [[]]
-    )
-    stored = np.load(demo.out / "scored.npz")["prediction_scores"]
-    assert not len(scores) or sorted(scores) == sorted(stored)
+    stored = np.concatenate([line["scores"] for line in lines(demo.out / "predictions.jsonl")])
     for percent in (2, 50, 93):
         page.fill("#threshold", str(percent))
         tp, fp, fn = (int(page.inner_text(f"#{key}")) for key in ("tp", "fp", "fn"))

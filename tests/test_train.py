@@ -53,7 +53,9 @@ def test_the_demo(demo):
     record = load(demo.out / "run.json")
     assert record["finished"] and record["config"]["seed"] == 0 and len(record["data_digest"]) == 64
     assert {"ultralytics", "torch", "openvino"} <= set(record["versions"])
-    assert all((demo.out / name).exists() for name in ("report.html", "audit.html", "last.pt", "annotated/fire.mp4"))
+    assert all(
+        (demo.out / name).exists() for name in ("report.html", "audit.html", "last.pt", "detect/annotated/fire.mp4")
+    )
     assert not demo.text or all(
         text in demo.text for text in ("no use on real fires", "data=dfire", "Expected duration")
     )

@@ -1,10 +1,12 @@
 import json
 import signal
+import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import requests
 from helpers import (
@@ -191,8 +193,6 @@ def test_cameras_go_down_and_come_back_while_the_others_carry_on(demo, clips, rt
 
 
 def playable(url):
-    import subprocess
-
     return (
         subprocess.run([tool("ffprobe"), "-v", "quiet", "-rtsp_transport", "tcp", url], capture_output=True).returncode
         == 0
@@ -203,6 +203,19 @@ def test_cameras_that_cannot_be_opened_at_the_start(cli, demo, rtsp):
     wrong = rtsp.url("a").replace(PASSWORD, "wrong-secret")
     result = cli("watch", model=demo.model, source=f"[63,{wrong},rtsp://127.0.0.1:{free_port()}/a]", page=False, code=2)
     assert result.error.count("can't be opened") == 3 and "wrong-secret" not in result.error
+
+
+def test_detect_on_a_live_stream_that_is_cut(demo, clips, rtsp, tmp_path):
+    words = [*FIRESIGHT, "detect", f"model={demo.model}", f"source={rtsp.url('a')}", f"out={tmp_path / 'out'}"]
+    with rtsp.feed("a", clips / "fire.mp4") as feed:
+        wait_for(lambda: playable(rtsp.url("a")))
+        with running(words, tmp_path / "log") as process:
+            wait_for(lambda: len(lines(tmp_path / "out/predictions.jsonl")) > 40)
+            feed.kill()
+            assert process.wait(30) == 2
+    found, log = lines(tmp_path / "out/predictions.jsonl"), (tmp_path / "log").read_text()
+    assert all("fire" in line["classes"] for line in found) and "broke off" in log and PASSWORD not in log + str(found)
+    assert int(probe(tmp_path / "out/annotated/camera.mp4")["nb_read_frames"]) == len(found)
 
 
 def test_an_http_stream(cli, demo, clips):
@@ -224,8 +237,6 @@ def test_an_http_stream(cli, demo, clips):
         url,
     ]
     with running(words) as process:
-        import psutil
-
         wait_for(lambda: any(one.laddr.port == port for one in psutil.Process(process.pid).net_connections()))
         out = cli("watch", model=demo.model, source=url, persist=0.5, duration=3, page=False).out
     assert kinds(out) == ["alarm"]

@@ -18,6 +18,9 @@ from pipeline.privacy import redact
 from pipeline.stages.settings import Settings, decode_path, is_text
 from pipeline.yolo.options import INSTEAD, TRAINING_OPTIONS
 
+# Quoted text, a URL whose password may hold commas, or anything up to a comma that is outside ${...}.
+_ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|\w+://(?:(?!://).)*@[^,]*|(?:\$\{[^}]*\}|[^,])+)""")
+
 
 def to_overrides(command: str, kind: type[Settings], words: Sequence[str], sweeping: bool) -> list[str]:
     types = {field.name: field.type for field in msgspec.structs.fields(kind)}
@@ -59,7 +62,7 @@ def _items(value: str) -> list[str]:
     bracketed = value[:1] + value[-1:] in ("[]", "{}")
     if os.path.exists(os.path.expanduser(value)) or (value.count("://") == 1 and not bracketed):
         return [value]
-    items = re.findall(r"""\s*("[^"]*"|'[^']*'|(?:\$\{[^}]*\}|[^,])+)""", value[1:-1] if bracketed else value)
+    items = _ITEM.findall(value[1:-1] if bracketed else value)
     return [item[1:-1] if item[0] == item[-1] in "'\"" else item.strip() for item in items]
 
 

@@ -70,6 +70,7 @@ def read_predictions(path: Path, labels: LabelSet, class_offset: int | None = No
 def join(labels: LabelSet, predictions: Predictions, renames: Renames) -> tuple[LabelSet, Boxes]:
     """Both over one list of class names. A class that only the predictions have is added to it."""
     require_classes(renames, [*labels.names, *predictions.names], "rename")
+    labels.require_within_limits(predictions.boxes)
     labels = labels.renamed(renames)
     names = list(labels.names)
     shared = [place for place in class_places(predictions.names, names, renames) if 0 <= place < len(labels.names)]

@@ -18,7 +18,7 @@ from pipeline.errors import InputError, examples
 
 SPLITS = ("train", "val", "test")
 UNSPLIT = ""
-MAX_BOXES_PER_IMAGE = 10_000
+MAX_BOXES_PER_IMAGE, MAX_CLASSES = 10_000, 2_000
 Findings = dict[str, list[str]]  # kind of problem -> where it was seen
 Renames = Mapping[str, str | None]  # old class name -> new name, or None to drop the class
 FINDINGS = {
@@ -48,7 +48,13 @@ class LabelSet:
     class_ids: list[int] | None = None  # COCO's, or YOLO's positions; None where classes have only names
 
     def __post_init__(self) -> None:
-        counts = np.bincount(self.boxes.images, minlength=1)
+        self.require_within_limits(self.boxes)
+
+    def require_within_limits(self, boxes: Boxes) -> None:
+        """For its own boxes, or predictions on its images."""
+        if len(self.names) > MAX_CLASSES:
+            raise InputError(f"There are {len(self.names):,} classes, over the limit of {MAX_CLASSES:,}.")
+        counts = np.bincount(boxes.images, minlength=1)
         if counts.max() > MAX_BOXES_PER_IMAGE:
             name = self.files[counts.argmax()]
             raise InputError(f"{name} has {counts.max():,} boxes, over the limit of {MAX_BOXES_PER_IMAGE:,} an image.")

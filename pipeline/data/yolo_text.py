@@ -5,12 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.data.labelset import MAX_BOXES_PER_IMAGE, name_key
+from pipeline.data.labelset import MAX_BOXES_PER_IMAGE, MAX_CLASSES, name_key
 from pipeline.errors import InputError
 from pipeline.files import read_text
 
 MAX_FILE_BYTES = 32 << 20
-MAX_CLASS_ID = 9_999
 # Real sets have boxes that overshoot the image by a few per cent. Twice the image is another unit.
 MAX_SHARE = 2.0
 Row = tuple[int, float, float, float, float, float]  # class, x1, y1, x2, y2 as shares of the image, confidence
@@ -73,8 +72,8 @@ def _class(cell: str, names: Sequence[str] | None) -> int:
         index = float(cell)
     except ValueError:
         index = next((place for place, name in enumerate(names or ()) if name_key(name) == name_key(cell)), -1)
-    if not (0 <= index < (len(names) if names else MAX_CLASS_ID + 1) and index % 1 == 0):
-        known = f"0 to {len(names) - 1} ({', '.join(names[:10])})" if names else "whole numbers from 0"
+    if not (0 <= index < (len(names) if names else MAX_CLASSES) and index % 1 == 0):
+        known = f"0 to {len(names) - 1} ({', '.join(names[:10])})" if names else f"0 to {MAX_CLASSES - 1}"
         raise InputError(f"unknown class {cell[:30]}. The classes are {known}; correct the line or add the name.")
     return int(index)
 

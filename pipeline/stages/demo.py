@@ -38,7 +38,9 @@ def main(config: Config, run: Run) -> None:
         defaults("run", pipeline.Config, data=[str(data)], model="yolov8n.yaml", options=OPTIONS, **sizes), run
     )
     print("\n== Detect")
-    detect.main(defaults("detect", detect.Config, model=run.out, source=str(video), device=config.device), run)
-    print(f"Annotated video: {run.out / detect.ANNOTATED / video.name}")
+    (found := run.out / "detect").mkdir()
+    settings = defaults("detect", detect.Config, model=run.out, source=str(video), device=config.device)
+    detect.main(settings, Run(found, run.record))
+    print(f"Annotated video: {found / detect.ANNOTATED / video.name}")
     print("\nThis model learned from drawings, and is no use on real fires. For real data:")
     print("  firesight run data=dfire preset=gpu\n  firesight run data=fire8 resplit=true preset=laptop")
