@@ -111,7 +111,7 @@ def _images_named(names: Sequence[str], labels: LabelSet, path: Path) -> Array:
 
 
 def _require_sizes(path: Path, labels: LabelSet) -> None:
-    if labels.format == "yolo" and not labels.sizes[labels.boxes.images].all():
+    if labels.in_shares:
         raise InputError(f"{path} is in pixels, but the YOLO labels' sizes are unknown. Put their images beside them.")
 
 

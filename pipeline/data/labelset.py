@@ -62,6 +62,11 @@ class LabelSet:
     def __len__(self) -> int:
         return len(self.files)
 
+    @property
+    def in_shares(self) -> bool:
+        """Whether some boxes are still shares of an image whose size is unknown."""
+        return self.format == "yolo" and not self.sizes[self.boxes.images].all()
+
     def take(self, images: Array) -> LabelSet:
         return replace(
             self,

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
 
 from pipeline import metrics
-from pipeline.boxes import Array, Boxes
-from pipeline.data import predictions as jsonl
-from pipeline.data.joining import Predictions, join, read_lines, read_predictions
-from pipeline.data.labelset import LabelSet, class_places, describe_findings, fire_classes, reclass, require_classes
+from pipeline.boxes import Boxes
+from pipeline.data.labelset import class_places, describe_findings, fire_classes, require_classes
 from pipeline.data.scored import Scored
 from pipeline.errors import CheckFailed, InputError, examples
 from pipeline.files import write_json
@@ -22,14 +20,12 @@ from pipeline.metrics.operating import DEFAULT_CONFIDENCE
 from pipeline.metrics.protocols import Averaged, ProtocolName, named_protocol
 from pipeline.report import tables, verdict
 from pipeline.stages import summary
+from pipeline.stages.evaluate_inputs import from_files, from_model, predict_shard
 from pipeline.stages.kinship import Kinship, find_kinship
-from pipeline.stages.predicting import LEAST_CONFIDENCE, Data, predict
+from pipeline.stages.predicting import Data
 from pipeline.stages.runs import Run
-from pipeline.stages.settings import Count, DetectorSettings, Overlap, Share, Split, renames
+from pipeline.stages.settings import Count, DetectorSettings, Overlap, Share, Split
 from pipeline.stages.thresholds import AT_IOU_50, Rule, relabelled
-
-if TYPE_CHECKING:
-    from pipeline.inference import Detector
 
 FILE_NAME = "metrics.json"
 HIGH_CUT = 0.05
@@ -69,16 +65,6 @@ class Config(DetectorSettings, kw_only=True):
             raise InputError(f"negatives={self.negatives} doesn't exist.")
 
 
-@dataclass
-class Inputs:
-    labels: LabelSet
-    predictions: Boxes
-    negatives: tuple[Boxes, int] | None = None
-    thresholds: dict[str, Any] | None = None  # chosen on other images
-    trained: Array | None = None  # (images,) whether the model was trained on that very file
-    facts: dict[str, Any] = field(default_factory=dict)
-
-
 def main(config: Config, run: Run) -> None:
     if document := evaluate(config, run):
         require_minimum(document, config.min_map, config.min_map50)
@@ -90,11 +76,9 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
     split = data.choose(config.split)
     labels = data.read(split)
     if config.shard is not None:
-        part = labels.take(np.arange(config.shard, len(labels), config.shards))
-        detector = config.detector(LEAST_CONFIDENCE)
-        _write_predictions(part, predict(detector, part.image_paths()), detector, run.out)
+        predict_shard(config, labels, run.out)
         return None
-    inputs = _from_model(config, data, split, labels, rule, run.out) if config.model else _from_files(config, labels)
+    inputs = from_model(config, data, split, labels, rule, run.out) if config.model else from_files(config, labels)
     kinship = find_kinship(data, split, labels, config.report) if config.leaks else Kinship.unknown(labels)
     kinship = kinship.including(inputs.trained)
     scored, names = Scored(inputs.labels, inputs.predictions, kinship.groups), inputs.labels.names
@@ -108,8 +92,6 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
         return metrics.evaluate(truth, found, names, protocols, classes=config.classes, **options)
 
     truth = scored.labels.boxes
-    if scored.labels.format == "yolo" and not scored.labels.sizes[truth.images].all() and config.inclusive_pixels:
-        raise InputError("inclusive_pixels needs the images' sizes. Put the images beside the labels.")
     scores = score(truth, scored.predictions)
     matches = scores["coco"].matches if "coco" in scores else match(truth, scored.predictions, len(names), AT_IOU_50)
     thresholds = _thresholds(
@@ -129,7 +111,7 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
         "thresholds": thresholds,
         "operating_point": summary.operating_point(scored, matches, per_class, alarming, inputs.negatives),
     }
-    if scored.labels.format == "yolo" and not scored.labels.sizes[truth.images].all():
+    if scored.labels.in_shares:
         _forget_sizes(document)
     if config.table:
         single = next(
@@ -147,85 +129,6 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
             name: document["protocols"][name]["map"] for name in sorted(scores, key=lambda name: name != "coco")
         }
     return document
-
-
-def _from_files(config: Config, labels: LabelSet) -> Inputs:
-    assert config.predictions is not None
-    inputs = Inputs(
-        *join(labels, read_predictions(config.predictions, labels, config.class_offset), renames(config.rename))
-    )
-    if config.negatives:
-        path = config.negatives / jsonl.FILE_NAME if config.negatives.is_dir() else config.negatives
-        if not path.is_file():
-            raise InputError(
-                "Without model=, negatives= is the predictions.jsonl that detect wrote for fire-free images."
-            )
-        files, found = read_lines([path])
-        inputs.negatives = _in_classes(found.boxes, list(found.names), inputs.labels, config), len(files)
-    return inputs
-
-
-def _from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: Rule, out: Path) -> Inputs:
-    from pipeline.data.fingerprints import fingerprint
-    from pipeline.data.images import find_images
-    from pipeline.data.joining import join_lines
-
-    negatives = find_images(config.negatives) if config.negatives else []
-    detector, changes = config.detector(LEAST_CONFIDENCE), renames(config.rename)
-    model = detector.model
-    trained_on = set((model.manifest.get("trained_on") or "").split())
-    if negatives and (seen := sum(digest in trained_on for digest in fingerprint(negatives).short_digests())):
-        raise InputError(f"The model was trained on {seen} of the negatives. Measure false alarms on unseen images.")
-    join(labels, Predictions(Boxes([[0, 0, 0, 0]], [0]), model.names), changes)  # refuses a misfit before the long part
-    if config.shards > 1:
-        found = join_lines([out / "shards" / str(shard) / jsonl.FILE_NAME for shard in range(config.shards)], labels)
-        boxes = reclass(found.boxes, found.names, list(model.names))
-    else:
-        boxes = predict(detector, labels.image_paths())
-    inputs = Inputs(*join(labels, Predictions(boxes, model.names), changes))
-    if negatives:
-        inputs.negatives = (
-            _in_classes(predict(detector, negatives, "Negatives"), model.names, inputs.labels, config),
-            len(negatives),
-        )
-    prints = fingerprint(labels.image_paths())
-    inputs.trained = np.array([digest in trained_on for digest in prints.short_digests()])
-    inputs.facts = {
-        "model": {
-            "path": str(config.model),
-            "sha256": model.manifest["sha256"],
-            "runtime": detector.runtime_name,
-            "imgsz": detector.imgsz,
-        },
-        "data_digest": labels.digest(prints.digests),
-    }
-
-    stored = model.manifest.get("thresholds")
-    if stored and rule.is_default and detector.imgsz == model.manifest["imgsz"]:
-        inputs.thresholds = stored | {
-            "per_class": relabelled(stored["per_class"], model.names, inputs.labels.names, changes)
-        }
-    elif "val" in data.splits:
-        val = data.read("val")
-        on_val = Predictions(boxes if split == "val" else predict(detector, val.image_paths(), "Val"), model.names)
-        chosen = rule.choose(*join(val, on_val, changes), "val")
-        own = relabelled(chosen["per_class"], model.names, inputs.labels.names, changes, back=True)
-        model.copy_to(out / "model").save(thresholds=chosen | {"per_class": own}, imgsz=detector.imgsz)
-        print(f"To detect with the thresholds chosen here, give model={out / 'model'}")
-        inputs.thresholds = chosen
-    _write_predictions(labels, boxes, detector, out)
-    return inputs
-
-
-def _in_classes(boxes: Boxes, own: list[str], labels: LabelSet, config: Config) -> Boxes:
-    boxes = reclass(boxes, own, list(labels.names), renames(config.rename))
-    return boxes[boxes.classes < len(labels.names)]
-
-
-def _write_predictions(labels: LabelSet, boxes: Boxes, detector: Detector, out: Path) -> None:
-    with (out / jsonl.FILE_NAME).open("wb") as file:
-        for name, (width, height), rows in zip(labels.files, labels.sizes.tolist(), boxes.rows_by_image(len(labels))):
-            file.write(jsonl.encode_line(name, width, height, boxes[rows], detector.names))
 
 
 def _thresholds(config: Config, chosen: dict[str, Any], names: list[str]) -> dict[str, Any]:
