@@ -18,7 +18,14 @@ def test_the_figures_are_those_of_plain_val(cli, demo, tmp_path):
 
     data = shutil.copytree(demo.data.parent, tmp_path / "scenes") / "data.yaml"
     result = load(cli("crosscheck", model=demo.weights, data=data, split="val").out / "crosscheck.json")
-    plain = YOLO(shutil.copy(demo.weights, tmp_path)).val(data=str(data), plots=False, project=str(tmp_path)).box
+    model, saving = YOLO(shutil.copy(demo.weights, tmp_path)), {"save_json": True, "save_txt": True, "save_conf": True}
+    plain = model.val(data=str(data), plots=False, project=str(tmp_path), **saving).box
+    # Its saved boxes are clipped and rounded.
+    for saved in ("predictions.json", "labels"):
+        out = cli("evaluate", labels=data, split="val", predictions=tmp_path / "val" / saved, report=False).out
+        assert load(out / "metrics.json")["protocols"]["coco"]["map"] == pytest.approx(
+            result["walk"]["COCO mAP50-95"][-1]["value"], abs=1e-3
+        )
     assert result["agrees"] and result["max_abs_diff"] < 1e-9
     ours = [result["figures"][key]["firesight"] for key in ("map50", "map", "precision", "recall")]
     assert ours == pytest.approx([plain.map50, plain.map, plain.mp, plain.mr], abs=1e-6)

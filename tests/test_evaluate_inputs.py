@@ -108,6 +108,7 @@ def test_every_pair_of_formats_gives_the_same_score(cli, tmp_path, kind, predict
         ("coco", lambda root: results(root, score="nan"), "NaN"),
         ("coco", lambda root: results(root, bbox=[1, 1, -5, 5]), "negative side"),
         ("coco", lambda root: write(root / "p.json", "[{}]".encode("utf-16")), "UTF-8"),
+        ("yolo", lambda root: results(root, file_name="train/1.jpg"), "train/1.jpg isn't among"),
         ("yolo", lambda root: texts(root, scored=False), "save_conf=True"),
         ("yolo", lambda root: jsonl(root, lambda rows: rows[1:]), "no line for 1.jpg"),
         ("yolo", lambda root: jsonl(root, lambda rows: rows + rows[:1]), "both stand for"),
@@ -190,3 +191,9 @@ def test_ids_as_text_and_flags_as_decimals(cli, tmp_path):
     assert per_class(evaluated(cli, write(tmp_path / "l.json", document), predictions)) == {
         "dog": pytest.approx(5 / 12)
     }
+
+
+@pytest.mark.parametrize("folder", ["test/", "./images/test/", "/on/another/machine/", "C:\\photos\\"])
+def test_longer_paths_to_the_same_images(cli, tmp_path, folder):
+    predictions = jsonl(tmp_path, lambda rows: [row | {"file": folder + row["file"]} for row in rows])
+    assert per_class(evaluated(cli, make_labels(tmp_path / "set", "yolo"), predictions)) == EXPECTED

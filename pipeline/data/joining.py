@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import msgspec
 import numpy as np
@@ -91,11 +91,15 @@ def join(labels: LabelSet, predictions: Predictions, renames: Renames) -> tuple[
 def _images_named(names: Sequence[str], labels: LabelSet, path: Path) -> Array:
     """The labelled image that each name means."""
     index, by_path, taken = NameIndex(labels.files), None, dict[int, str]()
+    pictured = any(labels.paths)
     for name in names:
         found = index.find(name)
-        if len(found) != 1 and any(labels.paths):
+        # A name's extra folders must be those that the image is in, unless it is a whole path from another machine.
+        path_like = PureWindowsPath(name)
+        longer = len(found) == 1 and not path_like.root and len(path_like.parts) > labels.files[found[0]].count("/") + 1
+        if (len(found) != 1 or longer) and pictured:
             by_path = by_path or NameIndex([labels.where(image) for image in range(len(labels))])
-            found = by_path.find(name) or found
+            found = by_path.find(name) or ([] if longer else found)
         if not found:
             raise InputError(
                 f"{path}: the image {name} isn't among the labelled ones, such as {examples(labels.files, 2)}. "
