@@ -51,8 +51,14 @@ def thresholds(document: dict[str, Any]) -> str:
     return f"Thresholds ({chosen['rule']}{where}{', which flatters the rates at them' * flattering}): {values}."
 
 
+def percent(share: float) -> str:
+    """Nearly all and nearly none don't pass for all and none."""
+    return f"{share:.2%}" if 1e-9 < min(share, 1 - share) < 0.01 else f"{share:.0%}"
+
+
 def _share(share: dict[str, Any]) -> str:
-    return "{count} of {total} ({share:.0%}; 95%: {interval[0]:.0%} to {interval[1]:.0%})".format(**share)
+    low, high = map(percent, share["interval"])
+    return f"{share['count']} of {share['total']} ({percent(share['share'])}; 95%: {low} to {high})"
 
 
 def fires_caught(document: dict[str, Any]) -> str:

@@ -143,7 +143,7 @@ def _watch(config: Config, run: Run, detector: Detector, sources: list[Source], 
         post.camera.join(max(deadline - time.monotonic(), 0))
     write_json(run.out / "watch.json", {"cameras": cameras})
     keys = ["source", "frames", "inferred", "dropped", "latency_ms_p95"]
-    print_table(keys, [[str(camera[key]) for key in keys] for camera in cameras])
+    print_table(keys, [[f"{camera[key]}" if camera[key] is not None else None for key in keys] for camera in cameras])
     for outbox in filter(len, outboxes):
         warn(f"{len(outbox)} events are still waiting for {outbox.channel.name}. The same command will deliver them.")
     if broken := [post.camera.problem for post in posts if post.camera.ended and post.camera.problem]:
