@@ -5,7 +5,7 @@
 defaults:
   - shared/dataset@_here_
   - _self_
-  - preset: null  # laptop or gpu: sizes and epochs that suit the machine
+  - preset: null  # laptop, fire (slower and better) or gpu
 
 model: yolov8n.pt  # an official size, a local checkpoint, or yolov8n.yaml for random weights
 epochs: 50  # passes over the training images

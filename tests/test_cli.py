@@ -177,3 +177,14 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path, source):
 def test_a_comma_in_a_password_does_not_split_a_list():
     items = ["rtsp://me:a,b,c@127.0.0.1/1", "0", "${oc.env:A,b}", "rtsp://127.0.0.1/2", "rtsp://me:d@127.0.0.1/3"]
     assert arguments._items(f"[{','.join(items)}, 'a, b.mp4']") == [*items, "a, b.mp4"]
+
+
+@pytest.mark.parametrize("name", ["train", "run"])
+@pytest.mark.parametrize(("preset", "epochs"), [("laptop", 15), ("fire", 50), ("gpu", 100)])
+def test_presets_apply_and_keys_overrule_them(name, preset, epochs):
+    kind = jobs._stage(name).Config
+    with initialize_config_module("pipeline.conf", version_base="1.3"):
+        config = jobs._compose(
+            name, arguments.to_overrides(name, kind, [f"preset={preset}", "mixup=0", "batch=4"], False)
+        )
+    assert (config.epochs, config.batch, config.options["mixup"]) == (epochs, 4, 0)

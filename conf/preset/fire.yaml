@@ -1,0 +1,9 @@
+# @package _global_
+# Small fire sets overfit once mosaic stops, so it stays on to the end, with mixup.
+epochs: 50
+imgsz: 320
+batch: 16
+options:
+  freeze: 3
+  close_mosaic: 0
+  mixup: 0.2
