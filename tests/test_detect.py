@@ -32,6 +32,7 @@ from pipeline.boxes import pairwise_iou
 from pipeline.data.images import read_image
 from pipeline.data.scenes import film
 from pipeline.inference import Detector
+from pipeline.inference.runtimes import OpenVinoRuntime
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +68,20 @@ def test_streaming_keeps_order_and_holds_few_frames(exact, frame):
         assert pixels is expected
         np.testing.assert_allclose(boxes.xyxy, exact(expected).xyxy, atol=0.01)
     assert next(taken) < 64 + 2 * os.cpu_count()
+
+
+def test_a_runtimes_first_call_runs_alone(demo, frame, monkeypatch):
+    real, events = OpenVinoRuntime.__call__, []
+
+    def logged(self, images):
+        events.append("in")
+        outputs = real(self, images)
+        events.append("out")
+        return outputs
+
+    monkeypatch.setattr(OpenVinoRuntime, "__call__", logged)
+    assert len(list(Detector(demo.weights).stream([frame] * 8))) == 8
+    assert events[:2] == ["in", "out"]
 
 
 def test_frames_of_another_kind_are_refused(exact, frame):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import groupby, islice
@@ -25,6 +26,7 @@ from pipeline.yolo.devices import resolve_device
 Item = TypeVar("Item")
 GPU_RUNTIMES = ("torch-fp16", "tensorrt")
 RUNTIMES = ("auto", "openvino-fp32", "openvino-16bit", "openvino-int8", "onnx", "torch-fp32", *GPU_RUNTIMES)
+_FIRST_CALL = threading.Lock()
 
 
 class Detector:
@@ -54,6 +56,7 @@ class Detector:
         branches = [[]] * len(strides) if whole else load_box_branch(self.model.file(files.BOX_BRANCH), len(strides))
         self._decode = Decoder(strides, branches, self.thresholds, iou, max_det)
         self._runtimes: dict[bool, Runtime] = {}
+        self._warm: set[bool] = set()
 
     def __call__(self, frame: Array) -> Boxes:
         """One (height, width, 3) uint8 frame, as soon as possible. Boxes are in its pixels, best first."""
@@ -85,7 +88,7 @@ class Detector:
         for _, group in groupby(fitted, key=lambda pair: pair[1].padded):
             pixels, letterboxes = zip(*group)
             canvases = [letterbox.apply(frame) for frame, letterbox in zip(pixels, letterboxes)]
-            outputs = self.runtime(parallel)(np.stack(canvases) if len(canvases) > 1 else canvases[0][None])
+            outputs = self._infer(np.stack(canvases) if len(canvases) > 1 else canvases[0][None], parallel)
             for index, letterbox in enumerate(letterboxes):
                 try:
                     xyxy, classes, scores = self._decode([output[index] for output in outputs])
@@ -93,6 +96,15 @@ class Detector:
                     raise InputError(f"{self.model.weights} gives NaN, so it can't detect. Train it again.") from None
                 results.append(Boxes(letterbox.undo(xyxy), classes, scores))
         return results
+
+    def _infer(self, images: Array, parallel: bool) -> list[Array]:
+        if parallel in self._warm:
+            return self.runtime(parallel)(images)
+        # OpenVINO sets up its NumPy bindings on first use, and deadlocks if two threads get there together.
+        with _FIRST_CALL:
+            outputs = self.runtime(parallel)(images)
+            self._warm.add(parallel)
+        return outputs
 
     def letterbox(self, frame: Array) -> Letterbox:
         if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
