@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pipeline.boxes import Array, Boxes
 from pipeline.data.labelset import name_key, require_classes
@@ -78,7 +79,8 @@ class Detector:
             return [(item, frame, Boxes() if frame is None else next(found)) for item, frame in zip(batch, frames)]
 
         batches = iter(lambda: list(islice(remaining, runtime.batch)), [])
-        with closing(ordered_map(work, batches, runtime.threads)) as results:
+        # Our threads fill the cores, and those that BLAS keeps for the decoder's small products would only spin.
+        with threadpool_limits(1, "blas"), closing(ordered_map(work, batches, runtime.threads)) as results:
             for batch in results:
                 yield from batch
 

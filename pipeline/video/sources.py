@@ -120,8 +120,7 @@ class Capture:
         Raises BrokenVideo after the last good frame if the video doesn't end where it should.
         """
         count, start, previous = 0, time.monotonic(), -1.0
-        tries = RETRIES_AT_DAMAGE if isinstance(self.source.address, Path) else 1  # in a file, step over damage
-        while any(self._capture.grab() for _ in range(tries)):
+        while self._grab():
             now = time.monotonic() - start if self.live else self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             previous = now if now > previous else previous + 1 / float(self.rate)
             yield previous
@@ -129,6 +128,14 @@ class Capture:
         if self.live or not count or (count < (self.length or 0) and self._lost_frames(count)):
             of = f" of {self.length}" if self.length else ""
             raise BrokenVideo(f"{self.source.name} broke off or is damaged, after {count}{of} frames.")
+
+    def _grab(self) -> bool:
+        if isinstance(self.source.address, Path):  # step over damage
+            return any(self._capture.grab() for _ in range(RETRIES_AT_DAMAGE))
+        began, grabbed = time.monotonic(), self._capture.grab()
+        # When a stream's read times out, OpenCV still hands over a frame from before the silence.
+        timed_out = isinstance(self.source.address, str) and time.monotonic() - began > 0.98 * TIMEOUT_MS / 1000
+        return grabbed and not timed_out
 
     def pixels(self) -> Array:
         converted, pixels = self._capture.retrieve()
