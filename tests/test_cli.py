@@ -42,7 +42,7 @@ def test_saved_predictions_are_scored_without_torch(tmp_path):
 
 def test_detecting_from_an_export_needs_no_torch(demo, tmp_path):
     modules, _ = imported_by("detect", f"model={demo.model}", f"source={demo.video}", "max_frames=2", f"out={tmp_path}")
-    assert "openvino" in modules and not modules & {"torch", "ultralytics"}
+    assert modules & {"openvino", "onnxruntime"} and not modules & {"torch", "ultralytics"}
 
 
 @pytest.mark.parametrize(
