@@ -124,6 +124,13 @@ def test_predictions_that_do_not_fit_name_the_cause(cli, tmp_path, kind, make, c
     )
 
 
+def test_labels_and_predictions_of_an_image_called_test(cli, tmp_path):
+    labels, predictions = make_labels(tmp_path / "set", "bare"), texts(tmp_path)
+    for folder in (labels, predictions):
+        (folder / "0001.txt").rename(folder / "test.txt")
+    assert per_class(evaluated(cli, labels, predictions)) == EXPECTED
+
+
 def test_equal_names_in_different_folders_stay_apart(cli, tmp_path):
     for folder, row in (("a", "0 0.5 0.5 0.2 0.2"), ("b", "")):
         write_image(tmp_path / "images" / folder / "1.jpg")

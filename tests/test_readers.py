@@ -124,6 +124,20 @@ def test_names_cases_and_clutter(tmp_path):
     assert_clean(tmp_path, ("",))
 
 
+@pytest.mark.parametrize("layout", ["images/{split}", "{split}"])
+def test_images_named_like_the_other_text_files_keep_their_labels(tmp_path, layout):
+    root = yolo_dataset(tmp_path, layout, count=0)
+    for split in ("train", "val"):
+        images, labels = (root / folder.format(split=split) for folder in (layout, layout.replace("images", "labels")))
+        for stem in ("test", "train", "license_plate", "README-1"):
+            write_image(images / f"{stem}.jpg")
+            write(labels / f"{stem}.txt", "0\t0.5 .5 2e-1 0.2")
+        write(labels / "README.roboflow.txt", "Exported on May 5, 2024. It has 4 images of 100x80.")
+        write(labels / "val.txt", "1.jpg\n2.jpg\n3.jpg\n4.jpg\n5.jpg")
+    assert_clean(root, count=4)
+    assert not read(root)["train"].findings
+
+
 def coco_document(files, size=(100, 80), bbox=(40, 32, 20, 16)):
     return {
         "categories": [

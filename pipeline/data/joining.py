@@ -221,7 +221,7 @@ def _images_by_id(ids: Sequence[int | str], labels: LabelSet, path: Path) -> Arr
 
 
 def _from_text(folder: Path, labels: LabelSet, class_offset: int | None) -> Predictions:
-    paths = [path for path in walk_files(folder, frozenset({".txt"})) if is_label_file(path.name)]
+    paths = [path for path in walk_files(folder, frozenset({".txt"})) if is_label_file(path)]
     if not paths:
         raise InputError(f"{folder} holds no predictions.jsonl, predictions.json or .txt files.")
     if labels.format != "yolo" and not labels.sizes.all():

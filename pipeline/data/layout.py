@@ -108,7 +108,7 @@ def _by_content(root: Path, names: list[str] | None, need_images: bool) -> Split
         by_split = _by_split(found[".xml"], root, lambda path: listed.get(path.stem))
         return {split: partial(_voc, paths, root, need_images) for split, paths in by_split.items()}
 
-    texts = [path for path in found[".txt"] if is_label_file(path.name)]
+    texts = [path for path in found[".txt"] if is_label_file(path)]
     lists = (path for kind in (".txt", ".names", ".labels") for path in found[kind] if path.name.lower() in NAME_FILES)
     names = names or next(map(read_lines, lists), None) or _names_near(root)
     if not found["image"] and (beside := twin_folder(root, "labels", "images")):

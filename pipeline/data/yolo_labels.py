@@ -1,6 +1,7 @@
 """YOLO labels: pairing images with their text files."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,22 +15,24 @@ from pipeline.errors import InputError
 from pipeline.files import is_clutter
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt", "_classes.txt")
-_NOT_LABELS = (*NAME_FILES, "readme", "license", "train.txt", "val.txt", "valid.txt", "test.txt")
+_OTHER_TEXTS = (*NAME_FILES, "license.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
+_BOX_ROW = re.compile(rb'(?:[ \t,;"]{1,16}[\d.][\d.e-]*){4}')
 
 
-def is_label_file(name: str) -> bool:
-    return name.lower().endswith(".txt") and not name.lower().startswith(_NOT_LABELS) and not is_clutter(name)
+def is_label_file(path: Path) -> bool:
+    """A test.txt is usually a list of images, but with boxes in it, it belongs to a test.jpg."""
+    name = path.name.lower()
+    if not name.endswith(".txt") or is_clutter(name):
+        return False
+    return not (name in _OTHER_TEXTS or name.startswith("readme")) or bool(_BOX_ROW.search(path.read_bytes()))
 
 
 def child(folder: Path, name: str) -> Path | None:
     """The entry of this name, in any letter case."""
     if (folder / name).exists():
         return folder / name
-    return (
-        next((path for path in folder.iterdir() if path.name.lower() == name.lower()), None)
-        if folder.is_dir()
-        else None
-    )
+    entries = folder.iterdir() if folder.is_dir() else ()
+    return next((path for path in entries if path.name.lower() == name.lower()), None)
 
 
 def twin_folder(folder: Path, own: str, other: str) -> Path | None:
@@ -74,9 +77,7 @@ def relative_names(paths: Sequence[Path]) -> list[str]:
 
 
 def _label_index(folder: Path) -> dict[str, Path]:
-    exact = {
-        unicodedata.normalize("NFC", name[:-4]): folder / name for name in os.listdir(folder) if is_label_file(name)
-    }
+    exact = {unicodedata.normalize("NFC", path.stem): path for path in folder.iterdir() if is_label_file(path)}
     return {stem.casefold(): path for stem, path in exact.items()} | exact
 
 
