@@ -9,7 +9,7 @@ defaults:
 
 source: []  # webcam indexes, stream URLs, or videos to replay in real time
 fps: 10  # most frames to infer a second, for each camera
-fire_classes: []  # classes that alarm; default: those called fire, flame or smoke
+fire_classes: []  # classes that alarm; default: those that end in fire, flame or smoke
 persist: 2.0  # seconds of detections in one region before an alarm
 keep: 0.5  # share of the threshold that keeps an alarm going
 clear_after: 10.0  # seconds without detections before it clears

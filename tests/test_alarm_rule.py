@@ -8,6 +8,7 @@ from pipeline.alarm.rule import AlarmRule, Policy
 from pipeline.alarm.scoring import Replay, score_alarms
 from pipeline.boxes import Boxes
 from pipeline.data.intervals import read_intervals
+from pipeline.data.labelset import fire_classes
 from pipeline.errors import InputError
 from pipeline.video.camera import Pacer
 
@@ -109,3 +110,11 @@ def test_fire_intervals_as_people_save_them(tmp_path, text):
 def test_bad_intervals_name_the_line(tmp_path, row):
     with pytest.raises(InputError, match="line 2"):
         read_intervals(write(tmp_path / "f.csv", f"video,start,end\n{row}"), ["a.mp4"])
+
+
+def test_which_classes_mean_fire():
+    fire = ["Fire", "flames", "black smoke", "small-fire", "Campfire", "smoke_2", "normal fire"]
+    other = ["fire hydrant", "firefighter", "smoke_detector", "no fire", "Non-Smoke", "nofire", "not_fire", "default"]
+    assert fire_classes(fire + other).tolist() == [True] * len(fire) + [False] * len(other)
+    assert fire_classes(["fuego", "humo"]).all()
+    assert fire_classes(["fire", "glow"], ["GLOW"]).tolist() == [False, True]

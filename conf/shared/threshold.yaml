@@ -1,3 +1,3 @@
 target_recall: null  # choose the threshold that flags this share of fire images, not best F1
 false_alarm_budget: null  # or the one that flags at most this share of fire-free images
-fire_classes: []  # classes that mean fire; default: those called fire, flame or smoke
+fire_classes: []  # classes that mean fire; default: those that end in fire, flame or smoke

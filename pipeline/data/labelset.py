@@ -32,7 +32,8 @@ FINDINGS = {
     "crowd_boxes": "Crowd regions, dropped because YOLO has none",
 }
 
-_FIRE = re.compile(r"(wild ?|forest ?)?(fire|flame|smoke)s?")
+# `black smoke` and `campfire` are fire, but `fire hydrant` and `no fire` are not.
+_FIRE = re.compile(r"(?!(no|non|not|without)([ _-]|fire|flame|smoke)).*(fire|flame|smoke)s?[ _-]?\d*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +194,7 @@ def require_classes(wanted: Iterable[str], names: Sequence[str], key: str) -> No
 
 
 def fire_classes(names: Sequence[str], chosen: Sequence[str] = ()) -> Array:
-    """Which classes mean fire: those chosen; else those called fire, flame or smoke; else all of them."""
+    """Which classes mean fire: those chosen; else those that end in fire, flame or smoke; else all of them."""
     require_classes(chosen, names, "fire_classes")
     if chosen:
         return np.isin([name_key(name) for name in names], [name_key(name) for name in chosen])
