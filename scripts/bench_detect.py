@@ -109,13 +109,11 @@ def main(scratch, weights, data, video, repeats):
         ("image folder, saving images", images, True),
     ):
         keys = [f"source={source}", "imgsz=640", f"conf={CONFIDENCE}", f"save={save}"]
+        predict = [YOLO, "predict", "task=detect", *keys, f"project={scratch / 'runs'}"]
         rounds = [
             (
                 run([*FIRESIGHT, "detect", f"model={scratch / 'export'}", *keys], cwd=scratch)[0],
-                run([YOLO, "predict", f"model={weights}", *keys, f"project={scratch / 'runs'}"], **peer)[0],
-                run([YOLO, "predict", "task=detect", f"model={square}", *keys, f"project={scratch / 'runs'}"], **peer)[
-                    0
-                ],
+                *(run([*predict, f"model={model}"], **peer)[0] for model in (weights, square)),
             )
             for _ in range(repeats)
         ]

@@ -23,8 +23,8 @@ def main(scratch, data, weights, model, parts):
         subprocess.run([sys.executable, Path(__file__).with_name(f"bench_{name}.py"), *words], check=True)
 
     if "train" in parts:
-        bench("train", weights=weights, data=hot, seeds=[0, 1, 2], only=[0, 3], keep=scratch / "best.pt")
-        bench("train", weights=weights, data=hot, only=[0, 1, 2, 4])
+        bench("train", weights=weights, data=hot, seeds=[0, 1, 2], only=[0, 3, 4], keep=scratch / "best.pt")
+        bench("train", weights=weights, data=hot, only=[0, 1, 2])
         bench("train", weights=weights, data=hot, imgsz=640, epochs=2, only=[0, 3, 4])
         bench("train", weights=weights, data=data / "fire-8", epochs=3, only=[0, 3, 4])
     model = model or scratch / "best.pt"

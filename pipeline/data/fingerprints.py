@@ -57,9 +57,7 @@ def _identity(path: Path) -> bytes:
         status = path.stat()
     except OSError:
         return os.fsencode(path)
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} ".encode() + os.fsencode(
-        path.name
-    )
+    return os.fsencode(f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {path.name}")
 
 
 def _measure(path: Path) -> bytes:

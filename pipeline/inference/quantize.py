@@ -23,9 +23,8 @@ def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
 
     def canvas(path: Path) -> np.ndarray:
         pixels = read_image(path)
-        return Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest["strides"])).apply(pixels)[
-            None
-        ]
+        letterbox = Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest["strides"]))
+        return letterbox.apply(pixels)[None]
 
     with contextlib.redirect_stdout(io.StringIO()):
         quantized = nncf.quantize(

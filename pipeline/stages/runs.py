@@ -62,9 +62,8 @@ def start_run(command: str, config: Settings) -> Iterator[Run]:
         run.note(finished=True)
         raise
     finally:
-        if run.record["finished"] or any(
-            path.name != RUN_RECORD and not is_clutter(path.name) for path in out.iterdir()
-        ):
+        made = [path for path in out.iterdir() if path.name != RUN_RECORD and not is_clutter(path.name)]
+        if run.record["finished"] or made:
             print(f"Results: {out}")
             if not run.record["finished"] and command in ("train", "run") and "weights" in run.record:
                 print(f'To go on: firesight {command} resume="{out}"')

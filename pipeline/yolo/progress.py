@@ -22,10 +22,9 @@ class Progress:
         if self._steps == WARM_STEPS:
             self._start = time.monotonic()
         elif self._steps == WARM_STEPS + TIMED_STEPS:
-            minutes = (time.monotonic() - self._start) / TIMED_STEPS * self._work / 60
-            self._say(
-                f"Expected duration: about {f'{minutes / 60:.1f} hours' if minutes > 90 else f'{minutes:.1f} min'}."
-            )
+            seconds = (time.monotonic() - self._start) / TIMED_STEPS * self._work
+            unit, length = ("hours", 3600) if seconds > 5400 else ("min", 60) if seconds > 90 else ("s", 1)
+            self._say(f"Expected duration: about {seconds / length:.{int(length > 1)}f} {unit}.")
 
     def epoch(self, row: Mapping[str, float], best: bool) -> None:
         loss = sum(value for key, value in row.items() if key.startswith("train_"))
