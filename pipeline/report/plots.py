@@ -176,7 +176,7 @@ def confusion(matrix: Array, names: Sequence[str]) -> Plot:
     title = "Confusion at the thresholds" if len(shown) == len(matrix) else f"The {MOST_CONFUSED} most confused classes"
     figure, axes = _axes(title, "Predicted", "Labelled", (0.26, 0.28, 0.7, 0.63))
     shares = part / np.maximum(matrix[shown].sum(axis=1, keepdims=True), 1)
-    shares[-1, -1] = 0
+    shares[-1] = part[-1] / np.maximum(matrix[:, shown].sum(axis=0), 1)  # of a class's predictions; nothing is labelled
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white", linewidth=0.5)
     ticks, labels = np.arange(len(shown)) + 0.5, [_short(names[index], 12) for index in shown]
     axes.set_xticks(

@@ -61,8 +61,8 @@ def main(config: Config, run: Run) -> None:
             title,
             row["a"],
             row["b"],
-            f"{row['difference']:+.4f}",
-            "{:+.4f} to {:+.4f}".format(*row["interval"]) if row["interval"] else "too few images",
+            f"{row['difference']:+z.4f}",
+            "{:+z.4f} to {:+z.4f}".format(*row["interval"]) if row["interval"] else "too few images",
             row["finding"],
         ]
         for title, row in zip(("mAP50", "mAP50-95"), differences.values())

@@ -110,7 +110,7 @@ def _print(result: dict[str, Any]) -> None:
     for name, steps in result["walk"].items():
         print_table(
             [f"to {name}", "value", "change"],
-            [[step["change"], step["value"], f"{step['delta']:+.4f}"] for step in steps],
+            [[step["change"], step["value"], f"{step['delta']:+z.4f}"] for step in steps],
         )
     val, detect = result["val"], result["detect"]
     print(f"val scores mAP50 {val['map50']:.3f}, mAP50-95 {val['map']:.3f}. ", end="")
