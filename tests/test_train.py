@@ -137,10 +137,10 @@ def test_nan_is_never_saved(cli, tiny, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_resume_after_a_stop_during_a_checkpoint_write(cli, tiny, tmp_path, how):
+@pytest.mark.parametrize(("how", "preset"), [(signal.SIGINT, "laptop"), (signal.SIGKILL, "fire")])
+def test_resume_after_a_stop_during_a_checkpoint_write(cli, tiny, tmp_path, how, preset):
     out = tmp_path / "it's a run"
-    with running([*FIRESIGHT, "train", *words(tiny, epochs=8, out=out)]) as process:
+    with running([*FIRESIGHT, "train", *words(tiny, preset=preset, epochs=8, out=out)]) as process:
         wait_for(lambda: (out / "last.pt").exists())
         while not list(out.glob(".*.pt.*.part")):
             assert process.poll() is None

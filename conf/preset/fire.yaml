@@ -7,3 +7,6 @@ options:
   freeze: 3
   close_mosaic: 0
   mixup: 0.2
+  optimizer: MuSGD
+  lr0: 0.005
+  nbs: 32
