@@ -22,4 +22,5 @@ def test_links_lead_somewhere():
             assert target.exists(), (page.name, name)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [title.lower().replace(" ", "-") for title in titles], (page.name, name, anchor)
+                slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+                assert anchor in slugs, (page.name, name, anchor)
