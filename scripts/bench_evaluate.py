@@ -85,8 +85,8 @@ def measure(tool, folder):
     """One cold pass, imports excluded."""
     labels_file, results_file = Path(folder, "labels.json"), Path(folder, "predictions.json")
     if tool == "Firesight":
-        from pipeline.data.coco import read_coco
-        from pipeline.data.joining import read_predictions
+        from pipeline.data.formats.coco import read_coco
+        from pipeline.data.predictions.joining import read_predictions
         from pipeline.metrics import evaluate
 
         start = time.perf_counter()
@@ -140,9 +140,9 @@ def main(scratch, repeats, quick):
 
     large = generate(scratch / "large", 50_000, *next(iter(SHAPES.values()))[1:])
     tenfold, small = worker(__file__, "Firesight", large)[1], ROOT / "tests" / "cases" / "five-classes"
-    from pipeline.data.scored import Scored
+    from pipeline.evaluation.scored import Scored
+    from pipeline.evaluation.summary import resampled
     from pipeline.metrics import evaluate
-    from pipeline.stages.summary import resampled
 
     report_80, report = command(folders[0], scratch), median(command(folders[1], scratch) for _ in range(3))
     scored = Scored.load(scratch / "out")

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from common import table
 
-from pipeline.data.fingerprints import fingerprint
+from pipeline.data.audit.fingerprints import fingerprint
+from pipeline.data.audit.leaks import relate
 from pipeline.data.images import find_images, read_image
-from pipeline.data.leaks import relate
 
 RANDOM = np.random.default_rng(0)
 

@@ -8,8 +8,8 @@ from bench_evaluate import generate
 from common import table
 
 from pipeline.boxes import Boxes
-from pipeline.data.coco import read_coco
-from pipeline.data.joining import read_predictions
+from pipeline.data.formats.coco import read_coco
+from pipeline.data.predictions.joining import read_predictions
 from pipeline.metrics import evaluate
 from pipeline.metrics.intervals import interval, resampled_map
 

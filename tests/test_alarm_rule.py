@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pipeline.alarm.rule import AlarmRule, Policy
 from pipeline.alarm.scoring import Replay, score_alarms
 from pipeline.boxes import Boxes
+from pipeline.data.classes import fire_classes
 from pipeline.data.intervals import read_intervals
-from pipeline.data.labelset import fire_classes
 from pipeline.errors import InputError
 from pipeline.video.camera import Pacer
 

@@ -14,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.boxes import Boxes
-from pipeline.data import leaks, presets
+from pipeline.data import presets
+from pipeline.data.audit import leaks
 from pipeline.data.labelset import LabelSet
 from pipeline.data.splits import complete_splits
 

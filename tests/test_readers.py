@@ -7,8 +7,8 @@ from helpers import texture, write, write_image, yolo_dataset
 from PIL import Image
 
 from pipeline.data import archives, images
+from pipeline.data.formats.yolo_text import read_rows
 from pipeline.data.layout import find_splits
-from pipeline.data.yolo_text import read_rows
 from pipeline.errors import InputError
 
 NAMES, BOX = ["fire", "smoke"], [40, 32, 60, 48]

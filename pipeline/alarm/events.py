@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pipeline.data.predictions import storable
+from pipeline.data.predictions.lines import storable
 from pipeline.files import encode_json
 from pipeline.privacy import redact
 

@@ -13,7 +13,7 @@ from pipeline.alarm.events import EventLog
 from pipeline.alarm.recorder import Recorder
 from pipeline.alarm.rule import AlarmRule, as_shares
 from pipeline.boxes import Array, Boxes
-from pipeline.data.predictions import box_fields
+from pipeline.data.predictions.lines import box_fields
 from pipeline.inference import Detector
 from pipeline.video import overlay
 from pipeline.video.camera import Arrival, Camera

@@ -13,9 +13,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from pipeline.cli.usage import keys, suggestion
+from pipeline.config.keys import Settings, decode_path, is_text
 from pipeline.errors import InputError
 from pipeline.privacy import redact
-from pipeline.stages.settings import Settings, decode_path, is_text
 from pipeline.yolo.options import INSTEAD, TRAINING_OPTIONS
 
 # Quoted text, a URL whose password may hold commas, or anything up to a comma that is outside ${...}.

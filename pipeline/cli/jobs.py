@@ -16,10 +16,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.cli import describe
 from pipeline.cli.arguments import quoted, to_overrides, typed
+from pipeline.config.keys import Settings
 from pipeline.errors import CheckFailed, InputError
 from pipeline.privacy import redact
-from pipeline.stages.runs import Run, resumed_settings, start_run
-from pipeline.stages.settings import Settings
+from pipeline.runs import Run, resumed_settings, start_run
 
 SWEEP_FLAGS = ("--multirun", "-m")
 

@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.fingerprints import Fingerprints, fingerprint
+from pipeline.data.audit.fingerprints import Fingerprints, fingerprint
+from pipeline.data.audit.leaks import Relations, relate, require_auditable
+from pipeline.data.classes import Renames, require_classes
+from pipeline.data.formats.yolo import relative_names
 from pipeline.data.images import find_images
-from pipeline.data.labelset import UNSPLIT, LabelSet, Renames, concatenate, header_or_none, require_classes
+from pipeline.data.labelset import UNSPLIT, LabelSet, concatenate, header_or_none
 from pipeline.data.layout import find_splits
-from pipeline.data.leaks import Relations, relate, require_auditable
 from pipeline.data.presets import resolve
 from pipeline.data.splits import complete_splits
-from pipeline.data.yolo_labels import relative_names
 from pipeline.errors import InputError
 
 SMALLEST_SIDE = 10  # Ultralytics skips smaller images

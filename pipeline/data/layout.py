@@ -9,12 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.coco import read_coco
-from pipeline.data.data_yaml import DataYaml, split_named
-from pipeline.data.images import IMAGE_SUFFIXES
-from pipeline.data.labelset import SPLITS, UNSPLIT, LabelSet, concatenate, fitted_to_images
-from pipeline.data.names import NameIndex
-from pipeline.data.yolo_labels import (
+from pipeline.data.formats.coco import read_coco
+from pipeline.data.formats.data_yaml import DataYaml, split_named
+from pipeline.data.formats.yolo import (
     NAME_FILES,
     child,
     is_label_file,
@@ -23,7 +20,10 @@ from pipeline.data.yolo_labels import (
     relative_names,
     twin_folder,
 )
-from pipeline.data.yolo_text import read_lines
+from pipeline.data.formats.yolo_text import read_lines
+from pipeline.data.images import IMAGE_SUFFIXES
+from pipeline.data.labelset import SPLITS, UNSPLIT, LabelSet, concatenate, fitted_to_images
+from pipeline.data.names import NameIndex
 from pipeline.errors import InputError, examples
 from pipeline.files import walk_files
 
@@ -146,7 +146,7 @@ def _coco(documents: list[Path], root: Path, need_images: bool) -> LabelSet:
 
 
 def _voc(xml_files: list[Path], root: Path, need_images: bool) -> LabelSet:
-    from pipeline.data.voc import read_voc
+    from pipeline.data.formats.voc import read_voc
 
     labels = read_voc(xml_files, _names_near(root))
     return _with_images(labels, xml_files[0], root) if need_images else labels

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.data.labelset import Renames
+from pipeline.data.classes import Renames
 from pipeline.errors import InputError
 from pipeline.files import cache_folder, file_digest, walk_files
 

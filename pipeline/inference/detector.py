@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.labelset import name_key, require_classes
+from pipeline.data.classes import name_key, require_classes
 from pipeline.errors import InputError
 from pipeline.inference import model as files
 from pipeline.inference.decoding import Decoder, load_box_branch

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.labelset import name_key
-from pipeline.data.scored import Scored
+from pipeline.data.classes import name_key
+from pipeline.evaluation.scored import Scored
 from pipeline.metrics import Score
 from pipeline.metrics.matching import FALSE_POSITIVE, TRUE_POSITIVE
 from pipeline.report import plots, verdict

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.data.scored import Scored
+from pipeline.evaluation.scored import Scored
 from pipeline.files import write_whole
 from pipeline.metrics.explain import worked_table
 from pipeline.metrics.matching import Matches

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.labelset import reclass
-from pipeline.data.scored import Scored
+from pipeline.config.keys import Settings
+from pipeline.data.classes import reclass
 from pipeline.errors import InputError, examples
+from pipeline.evaluation import summary
+from pipeline.evaluation.scored import Scored
 from pipeline.files import read_json, write_json
 from pipeline.metrics import evaluate
 from pipeline.metrics.intervals import interval
 from pipeline.report.tables import print_table
-from pipeline.stages import summary
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Settings
+from pipeline.runs import Run
 
 
 class Config(Settings, kw_only=True):

@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.keys import Settings, Side, Split, renames
 from pipeline.errors import CheckFailed, InputError, examples
 from pipeline.files import write_json
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Settings, Side, Split, renames
+from pipeline.runs import Run
 
 FILE_NAME = "crosscheck.json"
 
@@ -38,14 +38,15 @@ def require_agreement(result: dict[str, Any]) -> None:
 def crosscheck(config: Config, out: Path) -> dict[str, Any]:
     import numpy as np
 
-    from pipeline.data.fingerprints import fingerprint
-    from pipeline.data.labelset import reclass, require_classes
+    from pipeline.data.audit.fingerprints import fingerprint
+    from pipeline.data.classes import reclass, require_classes
+    from pipeline.data.opening import Data
     from pipeline.data.staging import stage
     from pipeline.inference import Detector
+    from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
     from pipeline.metrics import evaluate
     from pipeline.metrics.agreement import Reported, compare
     from pipeline.metrics.explain import walk
-    from pipeline.stages.predicting import LEAST_CONFIDENCE, Data, predict
     from pipeline.yolo.devices import resolve_device
 
     data, device = Data.open(config.data), resolve_device(config.device)

@@ -2,10 +2,10 @@
 
 from fractions import Fraction
 
+from pipeline.config.keys import Count, Seed, Settings, Side, defaults
+from pipeline.runs import Run
 from pipeline.stages import detect
 from pipeline.stages import run as pipeline
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Count, Seed, Settings, Side, defaults
 
 # From random weights, in a few hundred steps.
 OPTIONS = {"lr0": 0.003, "nbs": 16, "warmup_epochs": 1, "lrf": 0.05, "mosaic": 0.0, "scale": 0.2}

@@ -16,13 +16,13 @@ from msgspec import Meta
 from tqdm import tqdm
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data import predictions
+from pipeline.config.keys import Count, DetectorSettings
 from pipeline.data.images import IMAGE_SUFFIXES, read_image
+from pipeline.data.predictions import lines as predictions
 from pipeline.errors import InputError, examples
 from pipeline.files import read_json, write_json
 from pipeline.inference import Detector
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Count, DetectorSettings
+from pipeline.runs import Run
 from pipeline.video import overlay
 from pipeline.video.sources import BrokenVideo, Capture, Frame, Source, find_sources
 

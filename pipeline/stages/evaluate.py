@@ -11,21 +11,22 @@ from msgspec import Meta
 
 from pipeline import metrics
 from pipeline.boxes import Boxes
-from pipeline.data.labelset import class_places, describe_findings, fire_classes, require_classes
-from pipeline.data.scored import Scored
+from pipeline.config.keys import Count, DetectorSettings, Overlap, Share, Split
+from pipeline.data.classes import class_places, fire_classes, require_classes
+from pipeline.data.labelset import describe_findings
+from pipeline.data.opening import Data
 from pipeline.errors import CheckFailed, InputError, examples
+from pipeline.evaluation import summary
+from pipeline.evaluation.inputs import from_files, from_model, predict_shard
+from pipeline.evaluation.leaks import Kinship, find_kinship
+from pipeline.evaluation.scored import Scored
+from pipeline.evaluation.thresholds import AT_IOU_50, Rule, relabelled
 from pipeline.files import write_json
 from pipeline.metrics.matching import match
 from pipeline.metrics.operating import DEFAULT_CONFIDENCE
 from pipeline.metrics.protocols import Averaged, ProtocolName, named_protocol
 from pipeline.report import tables, verdict
-from pipeline.stages import summary
-from pipeline.stages.evaluate_inputs import from_files, from_model, predict_shard
-from pipeline.stages.kinship import Kinship, find_kinship
-from pipeline.stages.predicting import Data
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Count, DetectorSettings, Overlap, Share, Split
-from pipeline.stages.thresholds import AT_IOU_50, Rule, relabelled
+from pipeline.runs import Run
 
 FILE_NAME = "metrics.json"
 HIGH_CUT = 0.05

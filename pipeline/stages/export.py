@@ -9,9 +9,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline.config.keys import Settings, Share, Side, renames
 from pipeline.errors import InputError
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Settings, Share, Side, renames
+from pipeline.runs import Run
 
 if TYPE_CHECKING:
     from pipeline.boxes import Array
@@ -42,14 +42,15 @@ def export(config: Config, folder: Path) -> None:
     import numpy as np
 
     from pipeline.data.images import read_image
-    from pipeline.data.joining import Predictions, join
+    from pipeline.data.opening import Data
+    from pipeline.data.predictions.joining import Predictions, join
+    from pipeline.evaluation.thresholds import Rule, relabelled
     from pipeline.inference import Detector
     from pipeline.inference.model import Model
+    from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
     from pipeline.inference.quantize import write_int8
     from pipeline.metrics import evaluate
     from pipeline.report.tables import print_table
-    from pipeline.stages.predicting import LEAST_CONFIDENCE, Data, predict
-    from pipeline.stages.thresholds import Rule, relabelled
     from pipeline.yolo.devices import resolve_device
 
     rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)

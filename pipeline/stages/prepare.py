@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pipeline.config.keys import Seed, Settings, renames
 from pipeline.files import write_json
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import Seed, Settings, renames
+from pipeline.runs import Run
 
 
 class Config(Settings, kw_only=True):
@@ -22,7 +22,7 @@ def main(config: Config, run: Run) -> None:
 
 def prepare(config: Config, run: Run, negatives: Path | Sequence[Path] | None) -> None:
     """audit.json is written last, so it marks the stage as done."""
-    from pipeline.data.audit import audit
+    from pipeline.data.audit.findings import audit
     from pipeline.data.dataset import load_dataset
     from pipeline.data.labelset import SPLITS
     from pipeline.data.staging import stage

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.keys import Share, defaults
 from pipeline.errors import InputError
+from pipeline.evaluation.thresholds import Rule
 from pipeline.files import read_json
+from pipeline.runs import Run, is_leader
 from pipeline.stages import crosscheck, evaluate, export, train
-from pipeline.stages.runs import Run, is_leader
-from pipeline.stages.settings import Share, defaults
-from pipeline.stages.thresholds import Rule
 
 
 class Config(train.Config, kw_only=True):

@@ -5,11 +5,11 @@ import time
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.keys import Count, Side
 from pipeline.errors import InputError
 from pipeline.files import read_json
+from pipeline.runs import Run, is_leader
 from pipeline.stages import prepare
-from pipeline.stages.runs import Run, is_leader
-from pipeline.stages.settings import Count, Side
 from pipeline.yolo.devices import resolve_device
 from pipeline.yolo.options import check_options, with_effect
 from pipeline.yolo.weights import find_weights
@@ -81,11 +81,11 @@ def _hardest(config: Config, weights: str) -> list[Path]:
     """The fire-free images on which the model is most sure that it sees fire."""
     import numpy as np
 
+    from pipeline.data.classes import fire_classes
     from pipeline.data.images import find_images
-    from pipeline.data.labelset import fire_classes
     from pipeline.inference import Detector
+    from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
     from pipeline.metrics.operating import top_scores
-    from pipeline.stages.predicting import LEAST_CONFIDENCE, predict
 
     assert config.negatives is not None
     detector = Detector(config.hardest_for or weights, conf=LEAST_CONFIDENCE, device=config.device)

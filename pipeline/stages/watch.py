@@ -16,15 +16,15 @@ from pipeline.alarm.page import LivePage, require_token
 from pipeline.alarm.recorder import MediaStore, Recorder
 from pipeline.alarm.rule import AlarmRule, Policy
 from pipeline.alarm.scoring import replay, score_alarms
+from pipeline.config.keys import DetectorSettings, Overlap, Seconds
+from pipeline.data.classes import fire_classes
 from pipeline.data.intervals import read_intervals
-from pipeline.data.labelset import fire_classes
 from pipeline.errors import CheckFailed, InputError
 from pipeline.files import write_json
 from pipeline.inference import Detector
 from pipeline.machine import cpu_count
 from pipeline.report.tables import print_table
-from pipeline.stages.runs import Run
-from pipeline.stages.settings import DetectorSettings, Overlap, Seconds
+from pipeline.runs import Run
 from pipeline.video import overlay
 from pipeline.video.camera import Camera
 from pipeline.video.sources import TIMEOUT_MS, Source, find_sources

@@ -25,7 +25,7 @@ from ultralytics.models.yolo.detect import DetectionTrainer, DetectionValidator
 from ultralytics.utils import DEFAULT_CFG, RANK
 from ultralytics.utils.torch_utils import unwrap_model
 
-from pipeline.data.fingerprints import fingerprint
+from pipeline.data.audit.fingerprints import fingerprint
 from pipeline.errors import InputError
 from pipeline.files import FORMAT_VERSION
 from pipeline.machine import free_memory

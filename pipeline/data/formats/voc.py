@@ -9,9 +9,10 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from pipeline.boxes import Boxes
-from pipeline.data.labelset import LabelSet, class_places
-from pipeline.data.yolo_labels import relative_names
-from pipeline.data.yolo_text import MAX_FILE_BYTES
+from pipeline.data.classes import class_places
+from pipeline.data.formats.yolo import relative_names
+from pipeline.data.formats.yolo_text import MAX_FILE_BYTES
+from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 
 

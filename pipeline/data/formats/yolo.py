@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
+from pipeline.data.formats.yolo_text import Row, read_rows
 from pipeline.data.labelset import LabelSet, header_or_none
-from pipeline.data.yolo_text import Row, read_rows
 from pipeline.errors import InputError
 from pipeline.files import is_clutter
 

@@ -10,13 +10,14 @@ import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data import predictions as jsonl
-from pipeline.data.coco import Bbox, bboxes, column, read_coco
+from pipeline.data.classes import Renames, class_places, reclass, require_classes
+from pipeline.data.formats.coco import Bbox, bboxes, column, read_coco
+from pipeline.data.formats.yolo import boxes_from_rows, is_label_file, relative_names
+from pipeline.data.formats.yolo_text import Row, read_rows
 from pipeline.data.json_text import collector_paused, decode_in_pieces, json_bytes
-from pipeline.data.labelset import LabelSet, Renames, class_places, reclass, require_classes
+from pipeline.data.labelset import LabelSet
 from pipeline.data.names import NameIndex
-from pipeline.data.yolo_labels import boxes_from_rows, is_label_file, relative_names
-from pipeline.data.yolo_text import Row, read_rows
+from pipeline.data.predictions import lines as jsonl
 from pipeline.errors import InputError, examples
 from pipeline.files import walk_files
 from pipeline.metrics.errors import best_overlaps

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.boxes import Boxes
-from pipeline.data.labelset import LabelSet, Renames, class_places, fire_classes
+from pipeline.data.classes import Renames, class_places, fire_classes
+from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 from pipeline.metrics import operating
 from pipeline.metrics.matching import Matches, match

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.scored import Scored
+from pipeline.evaluation.scored import Scored
 from pipeline.machine import cpu_count
 from pipeline.metrics import Score, operating
 from pipeline.metrics.intervals import interval, resampled_map, share_interval

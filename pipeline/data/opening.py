@@ -1,22 +1,15 @@
-"""What export, evaluate and crosscheck share: one split's labels, and a model's boxes on its images."""
+"""Opens `data=` or `labels=`: a preset or a path, and the readers of its splits."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from pipeline.boxes import Boxes
-from pipeline.data.labelset import UNSPLIT, LabelSet, Renames
+from pipeline.data.classes import Renames
+from pipeline.data.labelset import UNSPLIT, LabelSet
 from pipeline.data.layout import Splits, find_splits
 from pipeline.data.presets import resolve
 from pipeline.errors import InputError
-
-if TYPE_CHECKING:
-    from pipeline.inference import Detector
-
-LEAST_CONFIDENCE = 0.001  # AP needs the whole curve, as in Ultralytics' val
 
 
 @dataclass(frozen=True)
@@ -52,15 +45,3 @@ class Data:
         if not len(labels):
             raise InputError(f"{self.path} lists no images.")
         return labels.cleaned() if labels.format == "yolo" else labels
-
-
-def predict(detector: Detector, paths: Sequence[Path], title: str = "Detecting") -> Boxes:
-    from tqdm import tqdm
-
-    from pipeline.data.images import UnreadableImage, read_image
-
-    try:
-        results = tqdm(detector.map(paths, read_image), title, len(paths), leave=False, disable=None)
-        return Boxes.stack([boxes for _, _, boxes in results])
-    except UnreadableImage as error:
-        raise InputError(f"{error}. Remove it, or use the clean copy that `firesight prepare` makes.") from None

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.data.labelset import MAX_BOXES_PER_IMAGE, MAX_CLASSES, name_key
+from pipeline.data.classes import name_key
+from pipeline.data.labelset import MAX_BOXES_PER_IMAGE, MAX_CLASSES
 from pipeline.errors import InputError
 from pipeline.files import read_text
 

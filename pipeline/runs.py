@@ -14,10 +14,10 @@ from typing import Any
 import msgspec
 
 from pipeline import __version__
+from pipeline.config.keys import Settings, decode_path
 from pipeline.errors import CheckFailed, InputError
 from pipeline.files import RUN_RECORD, is_clutter, read_json, write_json
 from pipeline.privacy import redact
-from pipeline.stages.settings import Settings, decode_path
 
 LIBRARIES = ("ultralytics", "torch", "openvino", "nncf", "onnxruntime", "cv2", "numpy", "hydra")
 SECRET_KEYS = ("token", "webhook")  # a webhook's path is often its password

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
+from pipeline.data.formats.yolo import child
+from pipeline.data.formats.yolo_text import read_lines
 from pipeline.data.images import IMAGE_SUFFIXES
-from pipeline.data.yolo_labels import child
-from pipeline.data.yolo_text import read_lines
 from pipeline.errors import InputError
 from pipeline.files import is_clutter, read_text, walk_files
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.boxes import Boxes
-from pipeline.data.coco import Bbox
+from pipeline.data.formats.coco import Bbox
 from pipeline.data.json_text import decode
 from pipeline.errors import InputError
 from pipeline.files import FORMAT_VERSION, check_version, encode_json

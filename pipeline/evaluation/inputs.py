@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data import predictions as jsonl
-from pipeline.data.joining import Predictions, join, read_lines, read_predictions
-from pipeline.data.labelset import LabelSet, reclass
+from pipeline.config.keys import renames
+from pipeline.data.classes import reclass
+from pipeline.data.labelset import LabelSet
+from pipeline.data.opening import Data
+from pipeline.data.predictions import lines as jsonl
+from pipeline.data.predictions.joining import Predictions, join, read_lines, read_predictions
 from pipeline.errors import InputError
-from pipeline.stages.predicting import LEAST_CONFIDENCE, Data, predict
-from pipeline.stages.settings import renames
-from pipeline.stages.thresholds import Rule, relabelled
+from pipeline.evaluation.thresholds import Rule, relabelled
+from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
 
 if TYPE_CHECKING:
     from pipeline.inference import Detector
@@ -57,9 +59,9 @@ def from_files(config: Config, labels: LabelSet) -> Inputs:
 
 
 def from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: Rule, out: Path) -> Inputs:
-    from pipeline.data.fingerprints import fingerprint
+    from pipeline.data.audit.fingerprints import fingerprint
     from pipeline.data.images import find_images
-    from pipeline.data.joining import join_lines
+    from pipeline.data.predictions.joining import join_lines
 
     negatives = find_images(config.negatives) if config.negatives else []
     detector, changes = config.detector(LEAST_CONFIDENCE), renames(config.rename)

@@ -12,8 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from pipeline.boxes import Array
+from pipeline.data.audit.looks import FREQUENCIES, SIDE, describe
 from pipeline.data.images import UnreadableImage, end_marker, read_bytes, read_image
-from pipeline.data.looks import FREQUENCIES, SIDE, describe
 from pipeline.files import cache_folder
 from pipeline.machine import ordered_map
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from pipeline.boxes import Array
 from pipeline.data.labelset import LabelSet
+from pipeline.data.opening import Data
 from pipeline.errors import InputError
 from pipeline.files import read_json
-from pipeline.stages.predicting import Data
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def find_kinship(data: Data, split: str, labels: LabelSet, groups_needed: bool) 
 def _related(labels: LabelSet, train: LabelSet | None) -> Kinship:
     if not all(labels.paths) or (train and not all(train.paths)):
         return Kinship.unknown(labels)
-    from pipeline.data.fingerprints import fingerprint
-    from pipeline.data.leaks import relate, require_auditable
+    from pipeline.data.audit.fingerprints import fingerprint
+    from pipeline.data.audit.leaks import relate, require_auditable
 
     parts = [labels, train] if train else [labels]
     require_auditable(sum(map(len, parts)))

@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from pipeline.boxes import Array
-from pipeline.data.fingerprints import Fingerprints
-from pipeline.data.looks import parities, similarity, warped_similarity
+from pipeline.data.audit.fingerprints import Fingerprints
+from pipeline.data.audit.looks import parities, similarity, warped_similarity
 from pipeline.errors import InputError
 from pipeline.machine import ordered_map
 
