@@ -2,26 +2,24 @@
 #   firesight evaluate model=runs/my-run data=data.yaml negatives=skies
 #   firesight evaluate labels=labels.json predictions=results.json protocols=[coco] report=false
 defaults:
-  - shared/detector@_here_
-  - shared/confidence@_here_
-  - shared/threshold@_here_
-  - shared/shards@_here_
+  - /shared/detector@_here_
+  - /shared/split@_here_
+  - /shared/rename@_here_
+  - /shared/threshold@_here_
+  - /shared/minimum@_here_
+  - /shared/shards@_here_
+  - /shared/common@_here_
   - _self_
 
 labels: null  # a YOLO folder or data.yaml, COCO JSON, or a folder of VOC XML
 predictions: null  # predictions.jsonl, COCO results, or Ultralytics' save_json or save_txt
 data: null  # the dataset to run model on
-split: null  # train, val or test; default: test, or else val
 protocols: [voc11, voc, area, coco, ultralytics]  # the ways to compute AP
 iou: 0.5  # for voc11, voc and area
 inclusive_pixels: false  # for those three: the VOC devkit's +1
 classes: labelled  # all also counts a class that was only predicted, as 0
-rename: []  # {old:new,other:null} renames or drops classes, on both sides
 class_offset: null  # add this to the predictions' class ids
 negatives: null  # more fire-free images, or their predictions.jsonl
 table: null  # write the worked table of this class
 leaks: true  # look for scored images that leak from train
 report: true  # write report.html, plots and CSV
-min_map: null  # exit 1 if mAP50-95 is lower
-min_map50: null  # exit 1 if mAP50 is lower
-out: null  # results folder; default: a new one under runs/

@@ -2,7 +2,6 @@
 #   firesight prepare data=dfire
 #   firesight prepare data=export.zip resplit=true rename={default:null}
 defaults:
-  - shared/dataset@_here_
+  - /shared/dataset@_here_
+  - /shared/common@_here_
   - _self_
-
-out: null  # results folder; default: a new one under runs/

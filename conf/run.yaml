@@ -4,9 +4,8 @@
 #   firesight run resume=runs/run-20270102-101500
 defaults:
   - train
-  - shared/threshold@_here_
+  - /shared/threshold@_here_
+  - /shared/minimum@_here_
   - _self_
 
 test_negatives: null  # other fire-free images, to measure false alarms on
-min_map: null  # exit 1 if mAP50-95 is lower
-min_map50: null  # exit 1 if mAP50 is lower

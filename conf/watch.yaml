@@ -3,13 +3,13 @@
 #   firesight watch model=runs/my-run 'source=[${oc.env:YARD},${oc.env:BARN}]' webhook=https://example.org/hook
 #   firesight watch model=runs/my-run source=videos fires=fires.csv
 defaults:
-  - shared/detector@_here_
-  - shared/confidence@_here_
+  - /shared/detector@_here_
+  - /shared/fire@_here_
+  - /shared/common@_here_
   - _self_
 
 source: []  # webcam indexes, stream URLs, or videos to replay in real time
 fps: 10  # most frames to infer a second, for each camera
-fire_classes: []  # classes that alarm; default: those that end in fire, flame or smoke
 persist: 2.0  # seconds of detections in one region before an alarm
 keep: 0.5  # share of the threshold that keeps an alarm going
 clear_after: 10.0  # seconds without detections before it clears
@@ -28,4 +28,3 @@ port: null  # default: 8420, or a free one
 token: null  # the page's password
 duration: null  # stop after this many seconds
 fires: null  # score the alarms against this CSV of video,start,end
-out: null  # results folder, which may be reused; default: a new one under runs/

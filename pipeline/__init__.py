@@ -1,3 +1,10 @@
-"""Firesight: train a fire detector, run it on cameras, and score it independently."""
+"""Firesight: train a fire detector, run it on cameras, and score it independently.
+
+Each command is a function here, such as `pipeline.train(data="data.yaml")`. See docs/python.md.
+"""
+
+from pipeline.api import compare, crosscheck, demo, detect, evaluate, export, prepare, run, train, watch
 
 __version__ = "0.1.0"
+COMMANDS = ("demo", "run", "prepare", "train", "export", "detect", "watch", "evaluate", "crosscheck", "compare")
+__all__ = ["compare", "crosscheck", "demo", "detect", "evaluate", "export", "prepare", "run", "train", "watch"]

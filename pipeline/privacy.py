@@ -3,6 +3,7 @@
 import os
 import re
 
+HIDDEN = "***"  # stands for whatever was taken out
 # Up to the last @ of the address, since people type passwords with @, /, # and spaces in them.
 _CREDENTIALS = re.compile(r"(?<=://)(?:(?!://).)*@")
 _SECRET_PARAMETER = re.compile(r"(?i)((?:pass(?:word|wd)?|pwd?|token|secret|key|auth|sig(?:nature)?)=)[^&\s'\"]+")

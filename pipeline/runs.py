@@ -1,12 +1,13 @@
-"""A command's results folder, and the run.json that records how it was made."""
+"""A command's results folder, the run.json that records how it was made, and what every result has."""
 
+import logging
 import os
 import platform
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,27 +15,61 @@ from typing import Any
 import msgspec
 
 from pipeline import __version__
-from pipeline.config.keys import Settings, decode_path
 from pipeline.errors import CheckFailed, InputError
-from pipeline.files import RUN_RECORD, is_clutter, read_json, write_json
-from pipeline.privacy import redact
+from pipeline.files import RUN_RECORD, is_clutter
+from pipeline.stored import Stored, read_document, write_document
 
 LIBRARIES = ("ultralytics", "torch", "openvino", "nncf", "onnxruntime", "cv2", "numpy", "hydra")
-SECRET_KEYS = ("token", "webhook")  # a webhook's path is often its password
+LOCK = ".lock"
+log = logging.getLogger(__name__)
+
+
+class RunRecord(Stored, frozen=True, tag=1, omit_defaults=True):
+    command: str
+    started: str
+    config: dict[str, Any]  # every key, without secrets
+    finished: bool
+    versions: dict[str, str]
+    data_digest: str | None = None
+    weights: str | None = None  # what training starts from
+    history: list[dict[str, Any]] | None = None  # a row for each epoch, once training has ended
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a command returns. Its files are in `out`."""
+
+    out: Path
+
+    def check(self) -> None:
+        """Raises CheckFailed if the finished work misses what was asked of it, or InputError if it is incomplete."""
+
+    def figures(self) -> dict[str, float | None]:
+        """Its columns in a sweep's table, the one to rank by first."""
+        return {}
+
+
+Show = Callable[[Result], None]
 
 
 @dataclass
 class Run:
     out: Path
-    record: dict[str, Any]
-    figures: dict[str, float | None] = field(default_factory=dict)  # for a sweep's table, the one to rank by first
+    record: RunRecord
+    show: Show  # a command that runs others hands over each one's result as it ends
+    recording: bool = True
 
     def note(self, **facts: Any) -> None:
+        """Sets fields of run.json, and adds the versions of the libraries loaded so far."""
         loaded = {name: str(getattr(sys.modules[name], "__version__", "")) for name in LIBRARIES if name in sys.modules}
-        versions = {"firesight": __version__, "python": platform.python_version()}
-        self.record |= {**facts, "versions": self.record.get("versions", {}) | versions | loaded}
-        if is_leader():
-            write_json(self.out / RUN_RECORD, self.record)
+        self.record = msgspec.structs.replace(self.record, versions=self.record.versions | loaded, **facts)
+        if self.recording:
+            write_document(self.out / RUN_RECORD, self.record)
+
+    def inside(self, name: str) -> "Run":
+        """For a stage that writes to a subfolder, which has no run.json of its own."""
+        (self.out / name).mkdir(exist_ok=True)
+        return replace(self, out=self.out / name, recording=False)
 
 
 def is_leader() -> bool:
@@ -42,80 +77,85 @@ def is_leader() -> bool:
     return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
+def read_record(folder: Path) -> RunRecord:
+    return read_document(folder / RUN_RECORD, RunRecord)
+
+
 @contextmanager
-def start_run(command: str, config: Settings) -> Iterator[Run]:
-    if "LOCAL_RANK" in os.environ and config.out is None:
+def start_run(command: str, out: Path | None, keys: dict[str, Any], show: Show) -> Iterator[Run]:
+    """Claims the results folder, and records `keys` in it. If nothing gets made, the folder is given up again."""
+    if "LOCAL_RANK" in os.environ and out is None:
         raise InputError("Under torchrun, give out= a folder that every process can see.")
+    versions = {"firesight": __version__, "python": platform.python_version()}
+    record = RunRecord(command, time.strftime("%Y-%m-%dT%H:%M:%S%z"), keys, False, versions)
     if not is_leader():
-        assert config.out is not None
-        yield Run(config.out, {})
+        assert out is not None
+        yield Run(out, record, lambda result: None, recording=False)
         return
-    continuing = bool(getattr(config, "resume", None))
-    out, created = _claim(command, config.out, continuing)
-    fresh = {"command": command, "started": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "config": _recorded(config)}
-    run = Run(out, read_json(out / RUN_RECORD) if continuing else fresh)
-    run.note(finished=False)
-    try:
-        yield run
-        run.note(finished=True)
-    except CheckFailed:
-        run.note(finished=True)
-        raise
-    finally:
-        made = [path for path in out.iterdir() if path.name != RUN_RECORD and not is_clutter(path.name)]
-        if run.record["finished"] or made:
-            print(f"Results: {out}")
-            if not run.record["finished"] and command in ("train", "run") and "weights" in run.record:
-                print(f'To go on: firesight {command} resume="{out}"')
-        else:  # nothing was made, so the same command can be tried again
-            (out / RUN_RECORD).unlink()
-            with suppress(OSError):
-                out.rmdir() if created else None
+    resuming, created = bool(keys.get("resume")), out is None or not out.exists()
+    out = _new_folder(command) if out is None else _claim(command, out, resuming)
+    if resuming:
+        record = msgspec.structs.replace(read_record(out), config=keys | {"resume": None})
+    run = Run(out, record, show)
+    with ExitStack() as stack:
+        if command in ("train", "run", "watch"):  # the ones that may enter a folder that is in use
+            stack.enter_context(_alone_in(out))
+        try:
+            run.note(finished=False)
+            yield run
+            run.note(finished=True)
+        except CheckFailed:
+            run.note(finished=True)
+            raise
+        finally:
+            stack.close()
+            _leave(run, created)
 
 
-def _claim(command: str, out: Path | None, continuing: bool) -> tuple[Path, bool]:
-    if out is None:
-        name = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
-        for number in count(1):
-            with suppress(FileExistsError):
-                (out := Path("runs", name if number == 1 else f"{name}-{number}")).mkdir(parents=True)
-                return out, True
-            if not Path("runs").is_dir():
-                raise InputError("runs is a file, so results can't go there. Give out=DIR.")
-    assert out is not None
+def _new_folder(command: str) -> Path:
+    if Path("runs").exists() and not Path("runs").is_dir():
+        raise InputError("runs is a file, so results can't go there. Give out=DIR.")
+    name = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for number in count(1):
+        out = Path("runs", name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            out.mkdir(parents=True)
+            break
+    return out
+
+
+def _claim(command: str, out: Path, resuming: bool) -> Path:
     if not out.exists():
         out.mkdir(parents=True)
-        return out, True
-    record = out / RUN_RECORD
-    appending = command == "watch" and record.is_file() and read_json(record)["command"] == "watch"
-    if not out.is_dir() or not (continuing or appending or all(is_clutter(path.name) for path in out.iterdir())):
+    appending = command == "watch" and (out / RUN_RECORD).is_file() and read_record(out).command == "watch"
+    if not out.is_dir() or not (resuming or appending or all(is_clutter(path.name) for path in out.iterdir())):
         raise InputError(f"out={out} is already in use, and nothing is ever overwritten. Give a new or empty folder.")
-    return out, False
+    return out
 
 
-def _recorded(config: Settings) -> dict[str, Any]:
-    def safe(value: Any) -> Any:
-        if isinstance(value, list):
-            return [safe(item) for item in value]
-        return redact(value) if isinstance(value, str) else value
+@contextmanager
+def _alone_in(out: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
 
-    values = msgspec.to_builtins(config, enc_hook=lambda path: str(path.absolute()))
-    return {key: "***" if key in SECRET_KEYS and value else safe(value) for key, value in values.items()}
+    try:
+        lock = FileLock(out / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{out} is in use by a running process. Stop it, or give another out=.") from None
+    with lock:
+        yield
 
 
-def resumed_settings(command: str, config: Any, given: Sequence[str]) -> Any:
-    """The settings that the interrupted run began with. Only its device may change."""
-    out = config.resume.parent if config.resume.name == "last.pt" else config.resume
-    if not (out / RUN_RECORD).is_file():
-        raise InputError(f"resume={config.resume} is not a run: it has no {RUN_RECORD}. Give the run's folder.")
-    record = read_json(out / RUN_RECORD)
-    if record["finished"]:
-        raise InputError(
-            f"{out} is finished, so there is nothing to resume. To train on, give model={out / 'best.pt'}."
-        )
-    if record["command"] != command:
-        raise InputError(f"{out} was made by `firesight {record['command']}`, not `{command}`.")
-    if others := [key for key in given if key not in ("resume", "device")]:
-        raise InputError(f"A resumed run keeps its settings, so {others[0]}= can't be given. Only device= may change.")
-    changes = {"out": str(out), "resume": str(out)} | ({"device": config.device} if "device" in given else {})
-    return msgspec.convert(record["config"] | changes, type(config), dec_hook=decode_path)
+def _leave(run: Run, created: bool) -> None:
+    out, record = run.out, run.record
+    made = any(path.name != RUN_RECORD and not is_clutter(path.name) for path in out.iterdir())
+    if record.finished or made:
+        log.info("Results: %s", out)
+        if not record.finished and record.command in ("train", "run") and record.weights:
+            log.info('To go on: firesight %s resume="%s"', record.command, out)
+        return
+    # Nothing was made, so the same command can be tried again.
+    for name in (RUN_RECORD, LOCK):
+        (out / name).unlink(missing_ok=True)
+    if created:
+        with suppress(OSError):
+            out.rmdir()

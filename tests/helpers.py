@@ -21,7 +21,13 @@ needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="needs 
 
 def tool(name):
     found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(ROOT / ".tools" / "bin")]))
-    return found or pytest.skip(f"needs {name}; see scripts/install_system_packages.sh")
+    return found or missing(name)
+
+
+def missing(program):
+    """CI installs every program, so there a skip would hide a broken install."""
+    refuse = pytest.fail if os.environ.get("CI") else pytest.skip
+    refuse(f"needs {program}; see scripts/install_system_packages.sh")
 
 
 def clean_environment(**more):
@@ -134,5 +140,5 @@ def tracing(log):
 
 def network_attempts(log):
     if not log.exists():
-        pytest.skip("needs strace")
+        missing("strace")
     return [line for line in log.read_text().splitlines() if "AF_INET" in line]

@@ -3,18 +3,25 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import pytest
 from helpers import CASES, FIRESIGHT, ROOT, clean_environment, command, load, write
-from hydra import compose, initialize_config_module
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.cli import arguments, jobs, usage
+from pipeline import COMMANDS
+from pipeline.cli import usage
+from pipeline.config import words as typed_words
+from pipeline.config.hints import key_types
+from pipeline.config.request import Request
+from pipeline.launch import stage
 from pipeline.privacy import redact
-from pipeline.stages import detect
 
 FILES = {"labels": CASES / "two-images" / "labels.json", "predictions": CASES / "two-images" / "predictions.json"}
+
+
+def resolved(name, *words):
+    kind = stage(name).Config
+    return Request(name, kind, typed_words.to_overrides(name, kind, words)).resolve()[0]
 
 
 def imported_by(*words):
@@ -25,13 +32,12 @@ def imported_by(*words):
     return {line.split("|")[-1].strip() for line in done.stderr.splitlines()}, done.stdout
 
 
-@pytest.mark.parametrize("name", usage.COMMANDS)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_help_is_short_has_an_example_and_covers_every_key(name):
     modules, text = imported_by(name, "--help")
     assert not modules & {"hydra", "numpy"}
-    assert f"firesight {name}" in text and len(text.splitlines()) < 45
-    fields = {field.name for field in msgspec.structs.fields(jobs._stage(name).Config)}
-    assert {row[0] for row in usage.keys(name)} - {"preset"} == fields
+    assert f"firesight {name}" in text and len(text.splitlines()) < 60
+    assert set(usage.described_keys(name)) - {"preset"} == set(key_types(stage(name).Config))
 
 
 def test_saved_predictions_are_scored_without_torch(tmp_path):
@@ -83,9 +89,7 @@ def test_bad_input_is_refused_before_any_work(cli, words, cause):
     | st.text("ab1 ,='\"\\[]{}()$~é火:*", min_size=1)
 )
 def test_text_survives_hydra(text):
-    with initialize_config_module("pipeline.conf", version_base="1.3"):
-        overrides = arguments.to_overrides("detect", detect.Config, [f"source={text}"], sweeping=False)
-        assert arguments.typed(compose("detect", overrides), detect.Config).source == text
+    assert resolved("detect", f"source={text}").source == text
 
 
 def test_awkward_paths_work(cli, tmp_path):
@@ -176,15 +180,11 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path, source):
 
 def test_a_comma_in_a_password_does_not_split_a_list():
     items = ["rtsp://me:a,b,c@127.0.0.1/1", "0", "${oc.env:A,b}", "rtsp://127.0.0.1/2", "rtsp://me:d@127.0.0.1/3"]
-    assert arguments._items(f"[{','.join(items)}, 'a, b.mp4']") == [*items, "a, b.mp4"]
+    assert typed_words.items(f"[{','.join(items)}, 'a, b.mp4']") == [*items, "a, b.mp4"]
 
 
 @pytest.mark.parametrize("name", ["train", "run"])
 @pytest.mark.parametrize(("preset", "epochs"), [("laptop", 15), ("fire", 50), ("gpu", 100)])
 def test_presets_apply_and_keys_overrule_them(name, preset, epochs):
-    kind = jobs._stage(name).Config
-    with initialize_config_module("pipeline.conf", version_base="1.3"):
-        config = jobs._compose(
-            name, arguments.to_overrides(name, kind, [f"preset={preset}", "mixup=0", "batch=4"], False)
-        )
+    config = resolved(name, f"preset={preset}", "mixup=0", "batch=4")
     assert (config.epochs, config.batch, config.options["mixup"]) == (epochs, 4, 0)

@@ -1,3 +1,6 @@
+defaults:
+  - /shared/fire@_here_
+  - _self_
+
 target_recall: null  # choose the threshold that flags this share of fire images, not best F1
 false_alarm_budget: null  # or the one that flags at most this share of fire-free images
-fire_classes: []  # classes that mean fire; default: those that end in fire, flame or smoke

@@ -1,18 +1,18 @@
 """`firesight COMMAND key=value ...`: exits 0 on success, 1 when a check fails, and 2 on bad input."""
 
-import errno
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from pipeline import __version__
-from pipeline.cli.usage import COMMANDS, command_help, overview, suggestion
-from pipeline.errors import CheckFailed, InputError
-from pipeline.privacy import redact, silence_libraries
+from pipeline import COMMANDS, __version__
+from pipeline.cli.usage import command_help, overview
+from pipeline.errors import CheckFailed, InputError, describe, suggestion
+from pipeline.privacy import redact
 
-INTERRUPTED = 130
+CHECK_FAILED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+SWEEP_FLAGS = ("--multirun", "-m")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,21 +26,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command in COMMANDS and {"--help", "-h"} & set(words):
         print(command_help(command))
         return 0
-    silence_libraries()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads fill the cores; its idle ones would spin
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are closed, as for Ctrl-C
     try:
-        if command not in COMMANDS:
-            raise InputError(f"There is no command {command!r}.{suggestion(command, COMMANDS)} See firesight --help.")
-        from pipeline.cli.jobs import launch
-
-        launch(command, words)
+        _run(command, words)
     except CheckFailed as error:
-        return _fail(f"Check failed: {error}", 1)
+        return _fail(f"Check failed: {error}", CHECK_FAILED)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        return 141
+        return PIPE_CLOSED
     except (InputError, OSError) as error:
-        return _fail(f"Error: {describe(error)}", 2)
+        return _fail(f"Error: {describe(error)}", BAD_INPUT)
     except KeyboardInterrupt:
         return _fail("Interrupted.", INTERRUPTED)
     finally:
@@ -48,13 +43,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def describe(error: Exception) -> str:
-    if not isinstance(error, OSError):
-        return str(error)
-    place = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"{place}The disk is full. Free some space, or choose another out=. What was written before is kept."
-    return f"{place}{error.strerror or error}."
+def _run(command: str, words: Sequence[str]) -> None:
+    if command not in COMMANDS:
+        raise InputError(f"There is no command {command!r}.{suggestion(command, COMMANDS)} See firesight --help.")
+    from pipeline.cli.console import printing_logs
+    from pipeline.cli.summaries import show
+    from pipeline.config.request import Request
+    from pipeline.config.words import to_overrides
+    from pipeline.launch import launch, stage, sweep
+
+    kind, sweeping = stage(command).Config, any(flag in words for flag in SWEEP_FLAGS)
+    overrides = to_overrides(command, kind, [word for word in words if word not in SWEEP_FLAGS], sweeping)
+    start = sweep if sweeping else launch
+    with printing_logs():
+        start(Request(command, kind, overrides), show)
 
 
 def _fail(message: str, code: int) -> int:

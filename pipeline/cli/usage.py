@@ -1,29 +1,29 @@
 """Help, taken from the comments in conf/ without importing Hydra."""
 
-import difflib
 import re
-from collections.abc import Iterable
 from importlib.resources import files
 
-COMMANDS = ("demo", "run", "prepare", "train", "export", "detect", "watch", "evaluate", "crosscheck", "compare")
+from pipeline import COMMANDS
+
+FIRST_KEYS, LAST_KEYS = ("model", "data", "source", "labels", "predictions"), ("config", "out")
 _KEY = re.compile(r"(?:  - )?(\w+): (.*?)  # (.*)")
-_INCLUDE = re.compile(r"  - ((?!_self_)[\w/]+)(?:@_here_)?")
+_INCLUDE = re.compile(r"  - /?((?!_self_)[\w/]+)(?:@_here_)?")
 
 
 def _lines(name: str) -> list[str]:
     return (files("pipeline.conf") / f"{name}.yaml").read_text(encoding="utf-8").splitlines()
 
 
-def keys(name: str) -> list[tuple[str, ...]]:
+def described_keys(name: str) -> dict[str, tuple[str, str]]:
     """Each key of a config with its default and comment, those of included configs too."""
-    rows: list[tuple[str, ...]] = []
+    keys: dict[str, tuple[str, str]] = {}
     for line in _lines(name):
         if included := _INCLUDE.fullmatch(line):
-            rows += keys(included[1])
+            keys |= described_keys(included[1])
         elif key := _KEY.fullmatch(line):
-            rows.append(key.groups())
-    main = ("model", "data", "source", "labels", "predictions")
-    return sorted(rows, key=lambda row: main.index(row[0]) if row[0] in main else len(main) + (row[0] == "out"))
+            keys[key[1]] = key[2], key[3]
+    middle = [key for key in keys if key not in FIRST_KEYS + LAST_KEYS]
+    return {key: keys[key] for key in (*FIRST_KEYS, *middle, *LAST_KEYS) if key in keys}
 
 
 def overview() -> str:
@@ -38,12 +38,7 @@ def overview() -> str:
 def command_help(command: str) -> str:
     summary, *examples = [line[2:] for line in _lines(command) if line.startswith("# ")]
     rows = []
-    for key, default, comment in keys(command):
+    for key, (default, comment) in described_keys(command).items():
         shown = key if default in ("null", "[]", "{}", "???") else f"{key}={default.replace(' ', '')}"
-        rows.append(f"  {shown:<20} {comment}{' (required)' * (default == '???')}")
+        rows.append(f"  {shown:<20} {comment} (required)" if default == "???" else f"  {shown:<20} {comment}")
     return "\n".join([summary, "", "Examples:", *examples, "", "Keys:", *rows])
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), list(known), 1)
-    return f" Did you mean {close[0]}?" if close else ""

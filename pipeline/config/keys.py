@@ -1,99 +1,83 @@
-"""The typed configs that commands share. Defaults and descriptions are in conf/."""
+"""The keys that commands share, each declared once. A class's defaults and help are its file in conf/shared/."""
 
-from __future__ import annotations
-
-from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated
 
-from msgspec import Meta, Struct, convert
+from msgspec import Meta
 
+from pipeline.config.hints import Count, Location, Seed, Share, Split
 from pipeline.errors import InputError
 
-if TYPE_CHECKING:
-    from pipeline.inference import Detector
 
-Kind = TypeVar("Kind")
-Share = Annotated[float, Meta(ge=0, le=1)]
-Overlap = Annotated[float, Meta(gt=0, le=1)]
-Count = Annotated[int, Meta(ge=1, le=10**9)]
-Seed = Annotated[int, Meta(ge=0, lt=2**31)]
-Side = Annotated[int, Meta(ge=32, le=8192)]
-Seconds = Annotated[float, Meta(ge=0, le=10**6)]
-Split = Literal["train", "val", "valid", "test"]
-
-
-def decode_path(kind: type, value: Any) -> Path:
-    if not isinstance(value, str) or not value:
-        raise ValueError("expected a path")
-    return Path(value).expanduser()
-
-
-def is_text(hint: Any) -> bool:
-    return hint in (str, Path) or get_origin(hint) is Literal or any(map(is_text, get_args(hint)))
-
-
-def pairs(items: list[str], key: str) -> dict[str, str]:
-    """`old:new` items as a map."""
-    if wrong := [item for item in items if not all(part.strip() for part in item.rpartition(":"))]:
-        raise InputError(f"{key}: {wrong[0]!r} is not name:value. Write it as {key}={{name:value,name:value}}.")
-    return {name.strip(): value.strip() for name, _, value in (item.rpartition(":") for item in items)}
-
-
-def renames(items: list[str]) -> dict[str, str | None]:
-    return {old: None if new.lower() in ("null", "none") else new for old, new in pairs(items, "rename").items()}
-
-
-def defaults(command: str, kind: type[Kind], **changes: Any) -> Kind:
-    """A command's config as conf/ gives it, with these changes: for a stage that runs another."""
-    from hydra import compose, initialize_config_module
-    from hydra.core.global_hydra import GlobalHydra
-    from omegaconf import OmegaConf
-
-    ready = GlobalHydra.instance().is_initialized()
-    with nullcontext() if ready else initialize_config_module("pipeline.conf", version_base="1.3"):
-        values: Any = OmegaConf.to_container(compose(command))
-    changes = {key: str(value) if isinstance(value, Path) else value for key, value in changes.items()}
-    return convert(values | changes, kind, dec_hook=decode_path)
-
-
-class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class CommonKeys:
+    config: Path | None
     out: Path | None
 
 
-class DetectorSettings(Settings, kw_only=True):
-    model: Path | None
-    imgsz: Side | None
+@dataclass(frozen=True, kw_only=True)
+class DeviceKeys:
     device: str
-    runtime: str
-    nms_iou: Overlap
-    max_det: Count
-    conf: Share | None
-    class_conf: list[str]
 
-    def thresholds(self, names: list[str]) -> dict[str, float]:
-        """Those that the user set, by class."""
-        try:
-            by_class = {name: float(value) for name, value in pairs(self.class_conf, "class_conf").items()}
-        except ValueError as error:
-            raise InputError(f"class_conf: {error}") from None
-        if not all(0 <= value <= 1 for value in by_class.values()):
-            raise InputError("class_conf: a confidence is from 0 to 1.")
-        return (dict.fromkeys(names, self.conf) if self.conf is not None else {}) | by_class
 
-    def detector(self, conf: float | None = None) -> Detector:
-        from pipeline.inference import Detector
-        from pipeline.inference.model import Model
+@dataclass(frozen=True, kw_only=True)
+class RenameKeys:
+    rename: list[str]
 
-        if self.model is None:
-            raise InputError("Missing model=. Give a .pt checkpoint, an export folder or a run's folder.")
-        model = Model.open(self.model)
-        return Detector(
-            model,
-            imgsz=self.imgsz,
-            conf=self.thresholds(model.names) if conf is None else conf,
-            iou=self.nms_iou,
-            max_det=self.max_det,
-            device=self.device,
-            runtime=self.runtime,
-        )
+    @property
+    def renames(self) -> dict[str, str | None]:
+        changes = pairs(self.rename, "rename")
+        return {old: None if new.lower() in ("null", "none") else new for old, new in changes.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitKeys:
+    split: Split | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetKeys(RenameKeys):
+    data: list[Location]
+    negatives: Path | None
+    resplit: bool
+    seed: Seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class FireKeys:
+    fire_classes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdKeys(FireKeys):
+    target_recall: Share | None
+    false_alarm_budget: Share | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecondLookKeys:
+    second_look: Location  # auto, true, false, or the encoder's folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class MinimumKeys:
+    min_map: Share | None
+    min_map50: Share | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardKeys:
+    shards: Count
+    shard: Annotated[int, Meta(ge=0)] | None
+
+
+def pairs(items: list[str], key: str) -> dict[str, str]:
+    """`name:value` items as a map."""
+    found = {}
+    for item in items:
+        name, _, value = item.rpartition(":")
+        if not name.strip() or not value.strip():
+            raise InputError(f"{key}: {item!r} is not name:value. Write it as {key}={{name:value,name:value}}.")
+        found[name.strip()] = value.strip()
+    return found

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.config.keys import renames
 from pipeline.data.classes import reclass
 from pipeline.data.labelset import LabelSet
 from pipeline.data.opening import Data
@@ -36,9 +35,7 @@ class Inputs:
 
 def from_files(config: Config, labels: LabelSet) -> Inputs:
     assert config.predictions is not None
-    inputs = Inputs(
-        *join(labels, read_predictions(config.predictions, labels, config.class_offset), renames(config.rename))
-    )
+    inputs = Inputs(*join(labels, read_predictions(config.predictions, labels, config.class_offset), config.renames))
     if inputs.labels.in_shares:
         if config.inclusive_pixels:
             raise InputError("inclusive_pixels needs the images' sizes. Put the images beside the labels.")
@@ -64,7 +61,7 @@ def from_model(config: Config, data: Data, split: str, labels: LabelSet, rule: R
     from pipeline.data.predictions.joining import join_lines
 
     negatives = find_images(config.negatives) if config.negatives else []
-    detector, changes = config.detector(LEAST_CONFIDENCE), renames(config.rename)
+    detector, changes = config.detector(LEAST_CONFIDENCE), config.renames
     model = detector.model
     trained_on = set((model.manifest.get("trained_on") or "").split())
     if negatives and (seen := sum(digest in trained_on for digest in fingerprint(negatives).short_digests())):
@@ -119,7 +116,7 @@ def predict_shard(config: Config, labels: LabelSet, out: Path) -> None:
 
 
 def _in_classes(boxes: Boxes, own: list[str], labels: LabelSet, config: Config) -> Boxes:
-    boxes = reclass(boxes, own, list(labels.names), renames(config.rename))
+    boxes = reclass(boxes, own, list(labels.names), config.renames)
     return boxes[boxes.classes < len(labels.names)]
 
 

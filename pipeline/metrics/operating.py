@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes, ratio
@@ -10,6 +11,14 @@ from pipeline.metrics.protocols import COCO
 from pipeline.metrics.sorting import starts_run
 
 DEFAULT_CONFIDENCE = 0.25  # for a class that has no chosen threshold
+
+
+class Thresholds(msgspec.Struct, frozen=True):
+    """Confidence thresholds, and how they came about."""
+
+    rule: str  # such as "best F1"
+    chosen_on: str | None  # a split
+    per_class: dict[str, float]  # by name
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""One thin module a command: a typed `Config` and a `Run` in, files out. Heavy imports wait until they are needed."""
+"""A module for each command: `Config`, a result, and `main(config, run)` from the one to the other."""

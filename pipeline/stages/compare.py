@@ -1,12 +1,14 @@
 """`compare`: the paired difference of two runs that were scored on the same images."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.config.keys import Settings
+from pipeline.config.keys import (
+    CommonKeys,
+)
 from pipeline.data.classes import reclass
 from pipeline.errors import InputError, examples
 from pipeline.evaluation import summary
@@ -15,15 +17,16 @@ from pipeline.files import read_json, write_json
 from pipeline.metrics import evaluate
 from pipeline.metrics.intervals import interval
 from pipeline.report.tables import print_table
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 
 
-class Config(Settings, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Config(CommonKeys):
     a: Path
     b: Path
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     from pipeline.report.comparison_page import write_comparison_page
 
     folders = [path.parent if path.is_file() else path for path in (config.a, config.b)]
@@ -68,6 +71,7 @@ def main(config: Config, run: Run) -> None:
         for title, row in zip(("mAP50", "mAP50-95"), differences.values())
     ]
     print_table(["COCO", "a", "b", "b - a", "95% interval", ""], rows)
+    return Result(out=run.out)
 
 
 def _aligned(a: Scored, b: Scored) -> tuple[Scored, Scored]:

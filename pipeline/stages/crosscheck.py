@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.keys import Settings, Side, Split, renames
+from pipeline.config.hints import Location
+from pipeline.config.keys import (
+    CommonKeys,
+    RenameKeys,
+    SplitKeys,
+)
+from pipeline.config.model_keys import ModelKeys
 from pipeline.errors import CheckFailed, InputError, examples
 from pipeline.files import write_json
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 
 FILE_NAME = "crosscheck.json"
 
 
-class Config(Settings, kw_only=True):
-    model: Path
-    data: str
-    split: Split | None
-    rename: list[str]
-    imgsz: Side | None
-    device: str
+@dataclass(frozen=True, kw_only=True)
+class Config(ModelKeys, SplitKeys, RenameKeys, CommonKeys):
+    data: Location
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     require_agreement(crosscheck(config, run.out))
+    return Result(out=run.out)
 
 
 def require_agreement(result: dict[str, Any]) -> None:
@@ -52,11 +55,11 @@ def crosscheck(config: Config, out: Path) -> dict[str, Any]:
     data, device = Data.open(config.data), resolve_device(config.device)
     split = data.choose(config.split)
     labels = data.read(split)
-    require_classes(renames(config.rename), labels.names, "rename")
-    detector = Detector(config.model, imgsz=config.imgsz, conf=LEAST_CONFIDENCE, device=config.device)
+    require_classes(config.renames, labels.names, "rename")
+    detector = Detector(config.open_model(), imgsz=config.imgsz, conf=LEAST_CONFIDENCE, device=config.device)
     # Ultralytics joins classes by position, so the labels take the model's order.
     names = list(detector.names)
-    truth = reclass(labels.boxes, labels.names, names, renames(config.rename))
+    truth = reclass(labels.boxes, labels.names, names, config.renames)
     if unknown := names[len(detector.names) :]:
         print(f"Note: the model has no class {examples(unknown)}, so those labels are left out, as val does.")
     labels = replace(

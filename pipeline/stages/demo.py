@@ -1,9 +1,15 @@
 """`demo`: the whole pipeline on drawn scenes, offline."""
 
+from dataclasses import dataclass
 from fractions import Fraction
 
-from pipeline.config.keys import Count, Seed, Settings, Side, defaults
-from pipeline.runs import Run
+from pipeline.config.hints import Count, Seed, Side
+from pipeline.config.keys import (
+    CommonKeys,
+    DeviceKeys,
+)
+from pipeline.config.request import defaults
+from pipeline.runs import Result, Run
 from pipeline.stages import detect
 from pipeline.stages import run as pipeline
 
@@ -12,15 +18,15 @@ OPTIONS = {"lr0": 0.003, "nbs": 16, "warmup_epochs": 1, "lrf": 0.05, "mosaic": 0
 FRAMES, RATE = 100, Fraction(25)
 
 
-class Config(Settings, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Config(DeviceKeys, CommonKeys):
     images: Count
     epochs: Count
     imgsz: Side
     seed: Seed
-    device: str
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     from pipeline.data.scenes import film, write_scenes
     from pipeline.video.writer import VideoWriter
 
@@ -38,9 +44,10 @@ def main(config: Config, run: Run) -> None:
         defaults("run", pipeline.Config, data=[str(data)], model="yolov8n.yaml", options=OPTIONS, **sizes), run
     )
     print("\n== Detect")
-    (found := run.out / "detect").mkdir()
+    found = run.inside("detect")
     settings = defaults("detect", detect.Config, model=run.out, source=str(video), device=config.device)
-    detect.main(settings, Run(found, run.record))
-    print(f"Annotated video: {found / detect.ANNOTATED / video.name}")
+    detect.main(settings, found)
+    print(f"Annotated video: {found.out / detect.ANNOTATED / video.name}")
     print("\nThis model learned from drawings, and is no use on real fires. For real data:")
     print("  firesight run data=dfire preset=gpu\n  firesight run data=fire8 resplit=true preset=laptop")
+    return Result(out=run.out)

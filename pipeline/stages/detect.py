@@ -7,22 +7,27 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO
 
 import cv2
-from msgspec import Meta
 from tqdm import tqdm
 
 from pipeline.boxes import Array, Boxes
-from pipeline.config.keys import Count, DetectorSettings
+from pipeline.config.hints import Count, Location
+from pipeline.config.keys import (
+    CommonKeys,
+    ShardKeys,
+)
+from pipeline.config.model_keys import DetectorKeys
 from pipeline.data.images import IMAGE_SUFFIXES, read_image
 from pipeline.data.predictions import lines as predictions
 from pipeline.errors import InputError, examples
 from pipeline.files import read_json, write_json
 from pipeline.inference import Detector
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 from pipeline.video import overlay
 from pipeline.video.sources import BrokenVideo, Capture, Frame, Source, find_sources
 
@@ -30,20 +35,19 @@ SUMMARY, ANNOTATED = "detect.json", "annotated"
 WRITES_IN_FLIGHT = 8
 
 
-class Config(DetectorSettings, kw_only=True):
-    source: str
+@dataclass(frozen=True, kw_only=True)
+class Config(DetectorKeys, ShardKeys, CommonKeys):
+    source: Location
     save: bool
     show: bool | None
     max_frames: Count | None
-    shards: Count
-    shard: Annotated[int, Meta(ge=0)] | None
 
 
 class _Quit(Exception):
     """The user pressed q."""
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     if config.shards > 1 and config.shard is None:
         summary = _merge(config, run.out)
     else:
@@ -64,6 +68,7 @@ def main(config: Config, run: Run) -> None:
             if summary["frames"] or len(failures) > 1
             else failures[0]
         )
+    return Result(out=run.out)
 
 
 def _detect(

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from msgspec import Meta
+from msgspec import to_builtins
 
 from pipeline import metrics
 from pipeline.boxes import Boxes
-from pipeline.config.keys import Count, DetectorSettings, Overlap, Share, Split
+from pipeline.config.hints import Location, Overlap
+from pipeline.config.keys import (
+    CommonKeys,
+    MinimumKeys,
+    RenameKeys,
+    ShardKeys,
+    SplitKeys,
+    ThresholdKeys,
+)
+from pipeline.config.model_keys import DetectorKeys
 from pipeline.data.classes import class_places, fire_classes, require_classes
 from pipeline.data.labelset import describe_findings
 from pipeline.data.opening import Data
@@ -26,34 +35,26 @@ from pipeline.metrics.matching import match
 from pipeline.metrics.operating import DEFAULT_CONFIDENCE
 from pipeline.metrics.protocols import Averaged, ProtocolName, named_protocol
 from pipeline.report import tables, verdict
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 
 FILE_NAME = "metrics.json"
 HIGH_CUT = 0.05
 
 
-class Config(DetectorSettings, kw_only=True):
-    labels: str | None
+@dataclass(frozen=True, kw_only=True)
+class Config(DetectorKeys, SplitKeys, RenameKeys, ThresholdKeys, MinimumKeys, ShardKeys, CommonKeys):
+    labels: Location | None
     predictions: Path | None
-    data: str | None
-    split: Split | None
+    data: Location | None
     protocols: list[ProtocolName]
     iou: Overlap
     inclusive_pixels: bool
     classes: Averaged
-    rename: list[str]
     class_offset: int | None
     negatives: Path | None
     table: str | None
     leaks: bool
     report: bool
-    min_map: Share | None
-    min_map50: Share | None
-    target_recall: Share | None
-    false_alarm_budget: Share | None
-    fire_classes: list[str]
-    shards: Count
-    shard: Annotated[int, Meta(ge=0)] | None
 
     def __post_init__(self) -> None:
         if bool(self.labels) == bool(self.data) or bool(self.predictions) == bool(self.model):
@@ -66,9 +67,10 @@ class Config(DetectorSettings, kw_only=True):
             raise InputError(f"negatives={self.negatives} doesn't exist.")
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     if document := evaluate(config, run):
         require_minimum(document, config.min_map, config.min_map50)
+    return Result(out=run.out)
 
 
 def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None) -> dict[str, Any] | None:
@@ -125,10 +127,6 @@ def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None)
     write_json(run.out / FILE_NAME, document)
     tables.print_scores(document)
     print("\n".join(verdict.sentences(document)))
-    if not run.figures:  # a sweep of whole runs is ranked on val, as training left it
-        run.figures |= {
-            name: document["protocols"][name]["map"] for name in sorted(scores, key=lambda name: name != "coco")
-        }
     return document
 
 
@@ -188,7 +186,7 @@ def _report(
             kind: {"count": count, "map50_cost": mistakes.costs[kind]} for kind, count in mistakes.counts.items()
         }
         run.note()
-        page = EvaluationPage(document, scored, coco, mistakes, negatives, run.record, run.out)
+        page = EvaluationPage(document, scored, coco, mistakes, negatives, to_builtins(run.record), run.out)
         document["intervals"] = bounds.result()
         document["walk"] = {name: [asdict(step) for step in path] for name, path in steps.result().items()}
     page.write(crosscheck)

@@ -5,13 +5,20 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.config.keys import Settings, Share, Side, renames
+from pipeline.config.hints import Location, Share
+from pipeline.config.keys import (
+    CommonKeys,
+    RenameKeys,
+    ThresholdKeys,
+)
+from pipeline.config.model_keys import ModelKeys
 from pipeline.errors import InputError
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 
 if TYPE_CHECKING:
     from pipeline.boxes import Array
@@ -21,21 +28,16 @@ if TYPE_CHECKING:
 CALIBRATION_IMAGES, TIMED_IMAGES, TIMED_SECONDS = 200, 32, 1.0
 
 
-class Config(Settings, kw_only=True):
-    model: Path
-    data: str
-    rename: list[str]
-    imgsz: Side | None
-    device: str
+@dataclass(frozen=True, kw_only=True)
+class Config(ModelKeys, RenameKeys, ThresholdKeys, CommonKeys):
+    data: Location
     max_map_loss: Share
     max_map50_loss: Share
-    target_recall: Share | None
-    false_alarm_budget: Share | None
-    fire_classes: list[str]
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     export(config, run.out)
+    return Result(out=run.out)
 
 
 def export(config: Config, folder: Path) -> None:
@@ -46,7 +48,6 @@ def export(config: Config, folder: Path) -> None:
     from pipeline.data.predictions.joining import Predictions, join
     from pipeline.evaluation.thresholds import Rule, relabelled
     from pipeline.inference import Detector
-    from pipeline.inference.model import Model
     from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
     from pipeline.inference.quantize import write_int8
     from pipeline.metrics import evaluate
@@ -54,7 +55,7 @@ def export(config: Config, folder: Path) -> None:
     from pipeline.yolo.devices import resolve_device
 
     rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
-    device, data, source = resolve_device(config.device), Data.open(config.data), Model.open(config.model)
+    device, data, source = resolve_device(config.device), Data.open(config.data), config.open_model()
     val, train = data.read("val"), data.read("train").image_paths()
     if not len(val.boxes):
         raise InputError(f"{data.path}: val has no boxes, so accuracy can't be checked.")
@@ -75,7 +76,7 @@ def export(config: Config, folder: Path) -> None:
     for runtime, on in _candidates(model, device):
         scorer = Detector(model, imgsz=imgsz, conf=LEAST_CONFIDENCE, runtime=runtime, device=on)
         predictions = Predictions(predict(scorer, val.image_paths(), runtime), model.names)
-        labels, found[runtime] = join(val, predictions, renames(config.rename))
+        labels, found[runtime] = join(val, predictions, config.renames)
         figures = evaluate(labels.boxes, found[runtime], labels.names, ["coco"])["coco"].figures
         exact = variants.get("openvino-fp32", figures)
         accurate = (
@@ -95,7 +96,7 @@ def export(config: Config, folder: Path) -> None:
         (name for name, row in variants.items() if row["accurate"]), key=lambda name: -variants[name]["fps"]
     )
     thresholds = rule.choose(labels, found[ranked[0]], "val")
-    own = relabelled(thresholds["per_class"], model.names, labels.names, renames(config.rename), back=True)
+    own = relabelled(thresholds["per_class"], model.names, labels.names, config.renames, back=True)
     model.save(
         imgsz=imgsz,
         runtime=ranked[0],

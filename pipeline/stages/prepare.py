@@ -1,23 +1,25 @@
 """`prepare`: read, audit and stage a dataset."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.config.keys import Seed, Settings, renames
+from pipeline.config.keys import (
+    CommonKeys,
+    DatasetKeys,
+)
 from pipeline.files import write_json
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 
 
-class Config(Settings, kw_only=True):
-    data: list[str]
-    rename: list[str]
-    negatives: Path | None
-    resplit: bool
-    seed: Seed
+@dataclass(frozen=True, kw_only=True)
+class Config(DatasetKeys, CommonKeys):
+    pass
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     prepare(config, run, config.negatives)
+    return Result(out=run.out)
 
 
 def prepare(config: Config, run: Run, negatives: Path | Sequence[Path] | None) -> None:
@@ -29,7 +31,7 @@ def prepare(config: Config, run: Run, negatives: Path | Sequence[Path] | None) -
     from pipeline.report.audit_page import write_audit_page
     from pipeline.report.tables import print_table
 
-    dataset = load_dataset(config.data, renames(config.rename), negatives, config.resplit, config.seed)
+    dataset = load_dataset(config.data, config.renames, negatives, config.resplit, config.seed)
     rows = {split: dataset.rows(split) for split in SPLITS if split in dataset.splits}
     staged = stage(
         {split: (dataset.labels.take(at), dataset.prints.unterminated[at]) for split, at in rows.items()}, run.out

@@ -1,34 +1,35 @@
 """`run`: prepare, train, export, evaluate and crosscheck in one folder. Resuming skips what is finished."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.keys import Share, defaults
+from pipeline.config.keys import (
+    MinimumKeys,
+    ThresholdKeys,
+)
+from pipeline.config.request import defaults
 from pipeline.errors import InputError
 from pipeline.evaluation.thresholds import Rule
 from pipeline.files import read_json
-from pipeline.runs import Run, is_leader
+from pipeline.runs import Result, Run, is_leader
 from pipeline.stages import crosscheck, evaluate, export, train
 
 
-class Config(train.Config, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Config(train.Config, ThresholdKeys, MinimumKeys):
     test_negatives: Path | None
-    min_map: Share | None
-    min_map50: Share | None
-    target_recall: Share | None
-    false_alarm_budget: Share | None
-    fire_classes: list[str]
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     rule: dict[str, Any] = vars(Rule(config.target_recall, config.false_alarm_budget, config.fire_classes))
     _check_test_negatives(config)
     out = run.out
-    if "history" not in run.record:
+    if run.record.history is None:
         print("== Prepare and train")
         train.main(config, run)
     if not is_leader():
-        return
+        return Result(out=run.out)
     shared = {"data": str(out / "data.yaml"), "device": config.device}
     if not (out / "export" / "model.json").exists():
         print("\n== Export")
@@ -47,6 +48,7 @@ def main(config: Config, run: Run) -> None:
     print(f"Report: {out / 'report.html'}")
     crosscheck.require_agreement(agreement)
     evaluate.require_minimum(read_json(out / evaluate.FILE_NAME), config.min_map, config.min_map50)
+    return Result(out=run.out)
 
 
 def _check_test_negatives(config: Config) -> None:

@@ -2,29 +2,35 @@
 
 import shutil
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from pipeline.config.keys import Count, Side
+from pipeline.config.hints import Count, Location, Side
+from pipeline.config.keys import (
+    DeviceKeys,
+)
 from pipeline.errors import InputError
 from pipeline.files import read_json
-from pipeline.runs import Run, is_leader
+from pipeline.runs import Result, Run, is_leader
 from pipeline.stages import prepare
 from pipeline.yolo.devices import resolve_device
 from pipeline.yolo.options import check_options, with_effect
 from pipeline.yolo.weights import find_weights
 
 
-class Config(prepare.Config, kw_only=True):
-    model: str
+@dataclass(frozen=True, kw_only=True)
+class Config(prepare.Config, DeviceKeys):
+    model: Location
     epochs: Count
     imgsz: Side
     batch: Count
-    device: str
     hardest: Count | None
     hardest_for: Path | None
     resume: Path | None
     options: dict[str, Any]
+
+    CHANGEABLE_ON_RESUME: ClassVar[tuple[str, ...]] = ("device",)
 
     def __post_init__(self) -> None:
         check_options(self.options)
@@ -34,31 +40,22 @@ class Config(prepare.Config, kw_only=True):
             raise InputError("Training needs imgsz=64 or more.")
 
 
-def main(config: Config, run: Run) -> None:
-    from filelock import FileLock, Timeout
-
+def main(config: Config, run: Run) -> Result:
     device = resolve_device(config.device)
     with_effect(config.options, 1, device)
-    weights = "" if (run.out / "last.pt").exists() else run.record.get("weights") or find_weights(config.model)
+    weights = "" if (run.out / "last.pt").exists() else run.record.weights or find_weights(config.model)
     if not is_leader():
         while not (run.out / "audit.json").exists():
             time.sleep(0.5)
         _fit(config, run, weights, device)
-        return
-    try:
-        with FileLock(run.out / ".training.lock", timeout=0):
-            _check_start(config, weights)
-            # Resuming may happen from another working folder.
-            run.record["config"]["data"] = [
-                str(Path(one).absolute()) if Path(one).exists() else one for one in config.data
-            ]
-            run.note(weights=weights or run.record.get("weights"))
-            if not (run.out / "audit.json").exists():
-                shutil.rmtree(run.out / "dataset", ignore_errors=True)
-                prepare.prepare(config, run, _hardest(config, weights) if config.hardest else config.negatives)
-            _summarise(_fit(config, run, weights, device), run)
-    except Timeout:
-        raise InputError(f"{run.out} is still being trained by another process.") from None
+        return Result(out=run.out)
+    _check_start(config, weights)
+    run.note(weights=weights or run.record.weights)
+    if not (run.out / "audit.json").exists():
+        shutil.rmtree(run.out / "dataset", ignore_errors=True)
+        prepare.prepare(config, run, _hardest(config, weights) if config.hardest else config.negatives)
+    _summarise(_fit(config, run, weights, device), run)
+    return Result(out=run.out)
 
 
 def _check_start(config: Config, weights: str) -> None:
@@ -105,5 +102,4 @@ def _summarise(history: list[dict[str, float]], run: Run) -> None:
     training_curves(history).save(run.out)
     run.note(history=history)
     best = max(reversed(history), key=lambda row: row.get("map", -1))
-    run.figures |= {"val mAP50-95": best["map"], "val mAP50": best["map50"]}
     print(f"best.pt is epoch {best['epoch']}: val mAP50 {best['map50']:.3f}, mAP50-95 {best['map']:.3f}.")

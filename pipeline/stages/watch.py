@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,12 @@ from pipeline.alarm.page import LivePage, require_token
 from pipeline.alarm.recorder import MediaStore, Recorder
 from pipeline.alarm.rule import AlarmRule, Policy
 from pipeline.alarm.scoring import replay, score_alarms
-from pipeline.config.keys import DetectorSettings, Overlap, Seconds
+from pipeline.config.hints import Location, Overlap, Seconds, Secret
+from pipeline.config.keys import (
+    CommonKeys,
+    FireKeys,
+)
+from pipeline.config.model_keys import DetectorKeys
 from pipeline.data.classes import fire_classes
 from pipeline.data.intervals import read_intervals
 from pipeline.errors import CheckFailed, InputError
@@ -24,7 +30,7 @@ from pipeline.files import write_json
 from pipeline.inference import Detector
 from pipeline.machine import cpu_count
 from pipeline.report.tables import print_table
-from pipeline.runs import Run
+from pipeline.runs import Result, Run
 from pipeline.video import overlay
 from pipeline.video.camera import Camera
 from pipeline.video.sources import TIMEOUT_MS, Source, find_sources
@@ -33,10 +39,10 @@ MOST_CAMERAS, TEST_PATIENCE = 64, 8.0
 ClipSeconds = Annotated[float, Meta(ge=0, le=300)]
 
 
-class Config(DetectorSettings, kw_only=True):
-    source: list[str]
+@dataclass(frozen=True, kw_only=True)
+class Config(DetectorKeys, FireKeys, CommonKeys):
+    source: list[Location]
     fps: Annotated[float, Meta(gt=0, le=1000)]
-    fire_classes: list[str]
     persist: Seconds
     keep: Overlap
     clear_after: Seconds
@@ -45,14 +51,14 @@ class Config(DetectorSettings, kw_only=True):
     clip_before: ClipSeconds
     clip_after: ClipSeconds
     disk_mb: Annotated[float, Meta(gt=0)]
-    webhook: str | None
+    webhook: Secret | None
     mqtt: str | None
     test_alarm: bool
     show: bool | None
     page: bool | None
     host: str
     port: Annotated[int, Meta(ge=0, le=65535)] | None
-    token: str | None
+    token: Secret | None
     duration: Seconds | None
     fires: Path | None
 
@@ -65,10 +71,10 @@ class Config(DetectorSettings, kw_only=True):
             raise InputError("Missing source=. Give a webcam index, a stream URL, a video, or a list of them.")
 
 
-def main(config: Config, run: Run) -> None:
+def main(config: Config, run: Run) -> Result:
     if config.test_alarm:
         _test_alarm(config, run)
-        return
+        return Result(out=run.out)
     sources = [source for text in config.source for source in find_sources(text) if not source.is_image]
     if not sources:
         raise InputError("watch takes cameras and videos. For images, use `firesight detect`.")
@@ -90,6 +96,7 @@ def main(config: Config, run: Run) -> None:
     (_score if config.fires else _watch)(
         config, run, detector, sources, [policy(index) for index in range(len(sources))]
     )
+    return Result(out=run.out)
 
 
 def _channels(config: Config) -> list[Channel]:

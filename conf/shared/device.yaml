@@ -1,0 +1,1 @@
+device: auto  # auto, cpu, mps, or a CUDA index; training takes several, as [0,1]

@@ -1,0 +1,1 @@
+fire_classes: []  # classes that mean fire; default: chosen by their names

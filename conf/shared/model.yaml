@@ -1,0 +1,6 @@
+defaults:
+  - /shared/device@_here_
+  - _self_
+
+model: null  # a .pt checkpoint, an export folder or a run's folder
+imgsz: null  # long side of the network's input; default: the model's own

@@ -1,0 +1,1 @@
+rename: []  # {old:new,other:null} renames, merges or drops classes

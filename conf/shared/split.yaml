@@ -1,0 +1,1 @@
+split: null  # train, val or test; default: test, or else val

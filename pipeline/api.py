@@ -1,0 +1,74 @@
+"""The commands as Python functions.
+
+Each takes the keys that `firesight COMMAND --help` lists, as plain values: a list or a dict where the command line has
+`[a,b]` or `{a:b}`, and a `Path` or text for a file. Each writes the same files as its command, and returns a frozen
+result whose `out` is their folder. Nothing is printed: progress and notes go to the logger `pipeline`.
+
+Bad input raises `pipeline.errors.InputError`. A failed check raises `pipeline.errors.CheckFailed`, once the files are
+written.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pipeline.runs import Result
+
+
+def _call(command: str, keys: dict[str, Any]) -> Any:
+    from pipeline.config.request import Request
+    from pipeline.config.values import Given
+    from pipeline.launch import launch, stage
+
+    return launch(Request(command, stage(command).Config, given=Given(keys)), lambda result: None)
+
+
+def demo(**keys: Any) -> Result:
+    """Runs the whole pipeline offline, on generated scenes."""
+    return _call("demo", keys)
+
+
+def run(**keys: Any) -> Result:
+    """Prepares, trains, exports, cross-checks and evaluates, in one folder with one report."""
+    return _call("run", keys)
+
+
+def prepare(**keys: Any) -> Result:
+    """Reads a dataset, audits it, and stages a clean copy."""
+    return _call("prepare", keys)
+
+
+def train(**keys: Any) -> Result:
+    """Fine-tunes a detector. Ultralytics' options, such as `lr0`, are keys too."""
+    return _call("train", keys)
+
+
+def export(**keys: Any) -> Result:
+    """Makes the fastest form of a model that keeps its accuracy, and chooses its thresholds."""
+    return _call("export", keys)
+
+
+def detect(**keys: Any) -> Result:
+    """Finds fire in images, videos, a webcam or a stream."""
+    return _call("detect", keys)
+
+
+def watch(**keys: Any) -> Result:
+    """Watches cameras and raises alarms, until they end, `duration` passes or the caller is interrupted."""
+    return _call("watch", keys)
+
+
+def evaluate(**keys: Any) -> Result:
+    """Scores a model or saved predictions, and writes the report."""
+    return _call("evaluate", keys)
+
+
+def crosscheck(**keys: Any) -> Result:
+    """Scores the boxes of Ultralytics' own val with our module."""
+    return _call("crosscheck", keys)
+
+
+def compare(**keys: Any) -> Result:
+    """Says whether one evaluated run beats another on the same images."""
+    return _call("compare", keys)

@@ -1,0 +1,17 @@
+"""The seam between whatever finds boxes and whatever uses them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from pipeline.boxes import Array, Boxes
+
+
+class Predictor(Protocol):
+    """Frames in, boxes out. Safe to call from several threads."""
+
+    names: list[str]  # of the classes
+    batch: int  # frames that it pays to give in one call
+    threads: int  # calls that it pays to make at once
+
+    def __call__(self, frames: Sequence[Array]) -> list[Boxes]:
+        """(height, width, 3) uint8 BGR frames of any sizes -> each one's boxes in its own pixels, best first."""
