@@ -10,13 +10,24 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-CGROUP = Path("/sys/fs/cgroup")
+CGROUP, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def _cgroup_numbers(*names: str) -> list[int]:
-    """The numbers in these cgroup files; none if a file is absent or says that there is no limit."""
+def _own_cgroups(controller: str) -> list[Path]:
+    """The folders of this process's control group and of those above it, since each may set a limit."""
+    folders = []
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # version 2 names none
+            own = Path(group.lstrip("/"))
+            folders += [CGROUP / controllers / part for part in (own, *own.parents)]
+    return folders
+
+
+def _numbers(*paths: Path) -> list[int]:
+    """The numbers in these files; none if a file is absent or says that there is no limit."""
     try:
-        numbers = [int(word) for name in names for word in (CGROUP / name).read_text().split()]
+        numbers = [int(word) for path in paths for word in path.read_text().split()]
     except (OSError, ValueError):
         return []
     return numbers if min(numbers, default=0) > 0 else []
@@ -24,16 +35,28 @@ def _cgroup_numbers(*names: str) -> list[int]:
 
 def cpu_count() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _cgroup_numbers("cpu.max") or _cgroup_numbers("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(cpus, math.ceil(quota[0] / quota[1])) if quota else cpus
+    for group in _own_cgroups("cpu"):
+        if quota := _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
+            cpus = min(cpus, math.ceil(quota[0] / quota[1]))
+    return cpus
 
 
 def free_memory() -> int:
+    """Bytes that this process can still take."""
     import psutil
 
-    limit = _cgroup_numbers("memory.max") or _cgroup_numbers("memory/memory.limit_in_bytes")
-    available = psutil.virtual_memory().available
-    return min(available, limit[0] - psutil.Process().memory_info().rss) if limit else available
+    free = psutil.virtual_memory().available
+    for group in _own_cgroups("memory"):
+        if limit := _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):
+            free = min(free, limit[0] - max(_held_by(group), psutil.Process().memory_info().rss))
+    return free
+
+
+def _held_by(group: Path) -> int:
+    """What a group's processes hold, without the file cache, which gives way."""
+    statistics = group / "memory.stat"
+    rows = dict(line.split() for line in statistics.read_text().splitlines()) if statistics.exists() else {}
+    return int(rows.get("anon") or rows.get("total_rss") or 0)
 
 
 def ordered_map(

@@ -4,7 +4,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import command, running, tool, tracing
+from filelock import FileLock
+from helpers import command, running, shared_folder, tool, tracing, write
 from hypothesis import settings
 
 from pipeline.cli import main
@@ -21,6 +22,12 @@ def pytest_addoption(parser):
 def private_cache(tmp_path_factory):
     os.environ["FIRESIGHT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("DISPLAY", None)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"demo", "release"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
@@ -43,13 +50,16 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def demo(request, tmp_path_factory):
     """The real demo with its defaults, in a clean process. Its model serves the other tests."""
-    scratch = tmp_path_factory.mktemp("demo")
     out, text = request.config.getoption("--demo"), None
+    scratch = shared_folder(tmp_path_factory, "demo")
     if out is None:
         out = scratch / "l'été (1)"
-        done = command("demo", f"out={out}", prefix=tracing(scratch / "trace"), cwd=scratch)
-        assert done.returncode == 0, done.stderr
-        text = done.stdout
+        with FileLock(scratch / "lock"):
+            if not (scratch / "text").exists():
+                done = command("demo", f"out={out}", prefix=tracing(scratch / "trace"), cwd=scratch)
+                assert done.returncode == 0, done.stderr
+                write(scratch / "text", done.stdout)
+        text = (scratch / "text").read_text()
     scenes = out / "scenes"
     paths = {"data": scenes / "data.yaml", "video": scenes / "fire.mp4", "images": scenes / "images" / "test"}
     return SimpleNamespace(

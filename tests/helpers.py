@@ -30,6 +30,14 @@ def missing(program):
     refuse(f"needs {program}; see scripts/install_system_packages.sh")
 
 
+def shared_folder(tmp_path_factory, name):
+    """One folder for all of a session's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 def clean_environment(**more):
     """Without pytest's marks and our own switches, which turn libraries' analytics off by themselves."""
     marks = ("PYTEST", "YOLO_", "ULTRALYTICS_", "OPENVINO_", "OPENCV_", "ORT_", "DISPLAY", "CI")

@@ -146,6 +146,7 @@ def test_redaction(url):
     assert "hunter2" not in redact(f"Can't open {url} now") and "127.0.0.1" in redact(url)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path, source):
     if not (ROOT / ".git").exists():
@@ -169,10 +170,8 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path, source):
     subprocess.run([*pip, "install", *options, "--target", tmp_path / "site", package], check=True)
     where = "import pipeline.conf as c, pipeline as p; print(c.__file__, p.__file__)"
     elsewhere = {"cwd": tmp_path, "env": clean_environment(PYTHONPATH=str(tmp_path / "site"))}
-    assert (
-        str(ROOT)
-        not in subprocess.run([sys.executable, "-c", where], capture_output=True, text=True, **elsewhere).stdout
-    )
+    found = subprocess.run([sys.executable, "-c", where], capture_output=True, text=True, check=True, **elsewhere)
+    assert found.stdout.count(str(tmp_path / "site")) == 2
     done = command("demo", "images=16", "epochs=1", "imgsz=64", "out=demo", **elsewhere)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "demo" / "report.html").exists() and (tmp_path / "site/pipeline/alarm/live.html").exists()

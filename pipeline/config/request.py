@@ -98,24 +98,25 @@ class Request:
 
     def _flat(self, given: Given) -> dict[str, Any]:
         """Checked keys with fitted values. Each of Ultralytics' options is a key `options.NAME`."""
-        types, flat, preset = key_types(self.kind), {}, None
+        types = key_types(self.kind)
+        preset: dict[str, Any] = {}
+        flat = {}
         for typed, value in _flattened(given.values).items():
             try:
                 key = legal_key(self.command, self.kind, typed)
+                if key == "preset":
+                    preset = self._preset(value)
+                    continue
             except InputError as error:
                 raise given.refusal(typed, str(error)) from None
-            if key == "preset":
-                preset = value
-            elif key in types:
-                flat[key] = given.fitted(value, types[key], key)
-            else:
-                flat[key] = _option(value)
-        return self._preset(preset) | flat
+            flat[key] = given.fitted(value, types[key], key) if key in types else _option(value)
+        return preset | flat
 
     def _preset(self, name: str | None) -> dict[str, Any]:
         if name in (None, "null"):
             return {}
-        compose_config(self.command, [f"preset={name}"])  # its error lists the presets
+        with hydra_errors():
+            compose_config(self.command, [f"preset={name}"])  # its error lists the presets
         values: Any = OmegaConf.to_container(compose_config(f"preset/{name}"))
         return _flattened(values)
 
@@ -126,8 +127,9 @@ def legal_key(command: str, kind: type, key: str) -> str:
     if "options" in known:
         if key == "options":
             raise InputError("Give each of Ultralytics' options as a key of its own, such as lr0=0.001.")
-        if key not in known and (key in TRAINING_OPTIONS or key in INSTEAD or key.startswith("options.")):
-            return f"options.{key.removeprefix('options.')}"
+        key = key.removeprefix("options.")
+        if key not in known and (key in TRAINING_OPTIONS or key in INSTEAD):
+            return f"options.{key}"
         known += ["preset", *TRAINING_OPTIONS]
     if key not in known:
         raise InputError(f"{command} has no key {key!r}.{suggestion(key, known)} See firesight {command} --help.")
@@ -245,5 +247,6 @@ def _problem(error: msgspec.ValidationError, values: dict[str, Any], kind: type)
     hint = key_types(kind)[key]
     if problem.startswith("Invalid enum") and (choices := re.findall("'(.+?)'", str(hint))):
         problem = f"choose from {', '.join(choices)}"
-    shown = recorded(values[key], hint, {})
-    return place, f"{place} is not valid: {problem}." if "." in place else f"{key}={shown} is not valid: {problem}."
+    if place != key or isinstance(values[key], dict):  # its other parts may be secrets
+        return place, f"{place} is not valid: {problem}."
+    return place, f"{key}={recorded(values[key], hint, {})} is not valid: {problem}."

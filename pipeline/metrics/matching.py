@@ -1,6 +1,20 @@
 """Greedy matching of predictions to labels, for every IoU threshold and size range at once.
 
-A *setting* is one threshold in one size range, and owns one bit of a 64-bit word: bit `size * thresholds + threshold`.
+The rule, for one threshold: within an image and class, predictions take turns from the most confident down, and each
+claims the free label that it overlaps most, if that IoU reaches the threshold. With labels A and B, and IoU 0.5:
+
+    prediction  score  IoU with A  IoU with B   second_choice (COCO)    best label only (VOC)
+    p           0.9    0.8         0            true positive on A      true positive on A
+    q           0.8    0.7         0.6          true positive on B      false positive: A is taken
+    r           0.7    0.4         0.4          false positive          false positive
+
+COCO repeats this for 10 thresholds in 4 size ranges. Here each such *setting* owns one bit of a 64-bit word, bit
+`size * thresholds + threshold`, so one pass settles them all:
+
+1. `_Ranking` sorts the predictions, and `find_overlaps` lists the pairs that reach the lowest threshold.
+2. `_by_preference` puts the pairs in the order in which they get their turn.
+3. `_offers` gives each pair a word: the settings in which it may match.
+4. `_claim` goes through the pairs, and gives each the bits that neither its prediction nor its label has spent.
 """
 
 from dataclasses import dataclass
@@ -36,6 +50,7 @@ class Matches:
     excuses: Array  # the settings in which it fell on a label that is not counted
 
     def of_class(self, index: int | np.integer) -> slice:
+        """The ranks of one class's predictions, the most confident first."""
         return slice(self.class_starts[index], self.class_starts[index + 1])
 
     def verdicts(self, threshold: int = 0) -> Array:
@@ -47,7 +62,8 @@ class Matches:
 
     def found_labels(self, threshold: int = 0) -> Array:
         """(ranks,) the row of the label that each true positive found; -1 for the others."""
-        rows, hit = np.full(len(self.order), -1), _has(self.hits, threshold)
+        hit = _has(self.hits, threshold)
+        rows = np.full(len(self.order), -1)
         rows[self.claim_ranks[hit]] = self.claim_labels[hit]
         return rows
 
@@ -58,9 +74,14 @@ class Matches:
         return np.diff(running[np.searchsorted(self.claim_ranks, self.class_starts)])
 
     def curves(self, size: int = 0) -> Curves:
-        """One curve for each threshold and class, in that order."""
-        count, classes = len(self.protocol.thresholds), len(self.class_starts) - 1
-        shift, mask = np.uint64(size * count), np.uint64((1 << count) - 1)
+        """In the protocol's nth size range, one curve for each threshold and class, in that order.
+
+        A curve holds, for each of its true positives, how many false positives rank before it.
+        """
+        count = len(self.protocol.thresholds)
+        classes = len(self.class_starts) - 1
+        shift = np.uint64(size * count)
+        mask = np.uint64((1 << count) - 1)
         hits = (self.hits >> shift) & mask
         # Every prediction of this size is a false positive, but for those that claimed a label.
         spared = (hits | (self.excuses >> shift) & mask) * self.in_size[size, self.claim_ranks]
@@ -68,7 +89,8 @@ class Matches:
         ranks, hits, spared = self.claim_ranks[rows], hits[rows], spared[rows]
         sized_before = np.zeros(len(self.order) + 1, np.int32)
         np.cumsum(self.in_size[size], out=sized_before[1:])
-        sized_through, first_claims = sized_before[ranks + 1], np.searchsorted(ranks, self.class_starts)
+        sized_through = sized_before[ranks + 1]
+        first_claims = np.searchsorted(ranks, self.class_starts)
         false_before, hit_counts = [], []
         spared_before = np.zeros(len(rows) + 1, np.int32)
         for threshold in range(count):
@@ -86,6 +108,18 @@ def _has(settings: Array, bit: int) -> Array:
 
 
 def match(labels: Boxes, predictions: Boxes, class_count: int, protocol: Protocol) -> Matches:
+    """Gives every prediction its verdict under the protocol, in each of its settings.
+
+    Both tables number their images alike, and their classes from 0 to `class_count - 1`. Rows may come in any order,
+    and neither table is changed. A prediction meets only the labels of its own image and class.
+
+    Ties: an IoU equal to a threshold matches. Equal scores rank by image, then by row. Of two labels with equal IoU the
+    first row wins, or the last if the rule says `last_label_wins`.
+
+    A label is *counted* if it has to be found: it is in the size range, and is no crowd or excused difficult label. A
+    prediction tries counted labels first. One that claims any other is ignored, as is an unmatched one outside the size
+    range. Predictions beyond the protocol's last limit get no rank at all.
+    """
     rule = protocol.matching
     label_groups = labels.images * class_count + labels.classes
     groups = predictions.images * class_count + predictions.classes
@@ -138,7 +172,8 @@ class _Ranking:
         self._keys: Array | None = None
         if protocol.limits:
             # A key is a group and a rank, so sorted keys list each group from its most confident prediction down.
-            self._rank_bits, limit = len(order).bit_length(), protocol.limits[-1]
+            self._rank_bits = len(order).bit_length()
+            limit = protocol.limits[-1]
             self._keys = groups << self._rank_bits
             self._keys |= self.ranks
             self._sorted = np.sort(self._keys)
@@ -208,13 +243,16 @@ def _claim(pairs: Overlaps, offers: Array, label_groups: Array, reusable: Array)
     turns, by_turn = sort_stably(place_in_run(sorted_groups))
     rows = by_group[by_turn]
     claimants = (np.cumsum(starts_run(pairs.predictions)) - 1)[rows]
-    targets, won = pairs.labels[rows], offers[rows]
+    targets = pairs.labels[rows]
+    won = offers[rows]
     everything = ~np.uint64(0)
     used_up = np.where(reusable, np.uint64(0), everything)[targets]
-    free_predictions, free_labels = np.full(len(rows), everything), np.full(len(reusable), everything)
+    free_predictions = np.full(len(rows), everything)
+    free_labels = np.full(len(reusable), everything)
     for start, stop in pairwise([*np.flatnonzero(starts_run(turns)).tolist(), len(rows)]):
         turn = slice(start, stop)
-        prediction_free, label_free = free_predictions[claimants[turn]], free_labels[targets[turn]]
+        prediction_free = free_predictions[claimants[turn]]
+        label_free = free_labels[targets[turn]]
         won[turn] &= prediction_free & label_free
         free_predictions[claimants[turn]] = prediction_free ^ won[turn]
         free_labels[targets[turn]] = label_free ^ (won[turn] & used_up[turn])

@@ -35,8 +35,10 @@ def find_overlaps(
     if not len(labels) or not len(predictions):
         return Overlaps(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
     # Centres are doubled throughout, as x1 + x2.
-    label_x, xyxy = labels.xyxy[:, 0] + labels.xyxy[:, 2], predictions.xyxy
-    left, span = label_x.min(), max(np.ptp(label_x), 1e-9)
+    xyxy = predictions.xyxy
+    label_x = labels.xyxy[:, 0] + labels.xyxy[:, 2]
+    left = label_x.min()
+    span = max(np.ptp(label_x), 1e-9)
     column_bits = int(np.clip(min(spare_bits(prediction_groups), spare_bits(label_groups)), 0, 12))
 
     def keys(groups: Array, x: Array) -> Array:
@@ -55,7 +57,9 @@ def find_overlaps(
 
     def search(rows: Array) -> list[Overlaps]:
         x1, y1, x2, y2 = labels.xyxy.take(rows, axis=0).T
-        x, y, groups, found = x1 + x2, y1 + y2, label_groups[rows], []
+        x, y = x1 + x2, y1 + y2
+        groups = label_groups[rows]
+        found = []
         # The margins cover float32 rounding.
         stretch = (1 - least) / least + 1e-5
         reach_x = (x2 - x1 + rule.inclusive_pixels) * stretch + 1e-6 * np.abs(x)
@@ -69,7 +73,8 @@ def find_overlaps(
         first += skipped
         cuts = np.flatnonzero(starts_run(np.cumsum(counts) // PAIRS_AT_ONCE))
         for part in map(slice, cuts, [*cuts[1:], len(counts)]):
-            near, owners = ranges(first[part], counts[part]), np.repeat(np.arange(part.start, part.stop), counts[part])
+            near = ranges(first[part], counts[part])
+            owners = np.repeat(np.arange(part.start, part.stop), counts[part])
             offset = centre_y.take(near)
             offset -= y.take(owners)
             close = np.flatnonzero(np.abs(offset, out=offset) <= reach_y.take(owners))

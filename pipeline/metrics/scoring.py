@@ -25,6 +25,7 @@ class Score:
 
     @property
     def map(self) -> float:
+        """The mean AP over classes and the protocol's IoU thresholds: mAP50-95 for coco and ultralytics."""
         return self.figures["map"]
 
     def as_dict(self) -> dict[str, Any]:
@@ -50,8 +51,15 @@ def evaluate(
     inclusive_pixels: bool = False,
     classes: Averaged = "labelled",
 ) -> dict[str, Score]:
-    """Score predictions against labels under each protocol. `classes="all"` counts a class with predictions but no
-    labels as 0; by default it is left out of the mean."""
+    """Scores predictions against labels, and returns a `Score` by the name of each protocol.
+
+    Both tables are in pixels, number their images alike, and have classes that index `names`. Rows may come in any
+    order. `iou` and `inclusive_pixels` apply to voc11, voc and area; coco and ultralytics fix their own. A class with
+    predictions but no labels is left out of the mean, or counts as 0 with `classes="all"`. `matching.match` says how
+    ties go.
+
+    Raises ValueError for an unknown protocol, a repeated name, or a class that has no name.
+    """
     if classes not in ("labelled", "all"):
         raise ValueError(f"classes must be 'labelled' or 'all', not {classes!r}")
     if len(set(names)) < len(names):
@@ -74,6 +82,7 @@ def evaluate(
 
 
 def score(matches: Matches, confidences: Array, names: Sequence[str], classes: Averaged = "labelled") -> Score:
+    """The figures of a finished matching. `confidences` are the scores of the prediction table that was matched."""
     protocol = matches.protocol
     shape = (len(protocol.thresholds), len(names))
     curves = [matches.curves(size) for size in range(len(protocol.sizes))]
@@ -112,15 +121,18 @@ def defined_mean(values: Array) -> float:
 
 def _at_best_f1(matches: Matches, confidences: Array) -> tuple[float, Array, Array]:
     """Ultralytics' operating point: the one of 1,000 confidences where the smoothed mean F1 peaks."""
-    grid, label_counts = np.linspace(0, 1, 1000), matches.label_counts[0]
+    grid = np.linspace(0, 1, 1000)
+    label_counts = matches.label_counts[0]
     precision, recall = np.zeros((2, len(label_counts), len(grid)))
-    verdicts, ranked = matches.verdicts(), confidences[matches.order]
+    verdicts = matches.verdicts()
+    ranked = confidences[matches.order]
     if not label_counts.any():
         return float("nan"), precision[:, 0], recall[:, 0]
     for index in np.flatnonzero(label_counts):
         ranks = matches.of_class(index)
         counts = verdicts[ranks] != IGNORED
-        found, rising = np.cumsum(verdicts[ranks][counts] == TRUE_POSITIVE), -ranked[ranks][counts]
+        found = np.cumsum(verdicts[ranks][counts] == TRUE_POSITIVE)
+        rising = -ranked[ranks][counts]
         if len(found):
             precision[index] = np.interp(-grid, rising, found / np.arange(1, len(found) + 1), left=1)
             recall[index] = np.interp(-grid, rising, found / label_counts[index], left=0)
@@ -135,12 +147,14 @@ class Evaluator:
     def __init__(
         self, names: Sequence[str], protocols: Iterable[str | Protocol] = tuple(PROTOCOLS), **options: Any
     ) -> None:
-        self.names, self.options = list(names), options
+        self.names = list(names)
+        self.options = options
         self.protocols = [protocols] if isinstance(protocols, str) else list(protocols)
         self.reset()
         self.compute()  # refuses a bad option now, not after an epoch
 
     def reset(self) -> None:
+        """Forgets every image."""
         self._labels: list[Boxes] = []
         self._predictions: list[Boxes] = []
 
@@ -150,5 +164,6 @@ class Evaluator:
         self._predictions.append(Boxes.concatenate([predictions]))
 
     def compute(self) -> dict[str, Score]:
+        """What `evaluate` gives for the images so far. More can be added afterwards."""
         labels, predictions = Boxes.stack(self._labels), Boxes.stack(self._predictions)
         return evaluate(labels, predictions, self.names, self.protocols, **self.options)
