@@ -141,3 +141,7 @@ def _naming_the_install(command: str) -> Iterator[None]:
             f"This {command} needs {package}, which isn't installed. The light install scores, detects and watches "
             f"with an export folder. For everything else, run this in the Firesight folder: {FULL_INSTALL}"
         ) from None
+    except ImportError as error:
+        if not str(error).startswith(("libGL", "libgthread", "libglib", "libxcb")):
+            raise
+        raise InputError(f"OpenCV can't load ({error}). On Debian: apt-get install libgl1 libglib2.0-0") from None

@@ -21,6 +21,7 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["FIRESIGHT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["FIRESIGHT_STATE"] = str(tmp_path_factory.mktemp("state"))
     os.environ.pop("DISPLAY", None)
 
 

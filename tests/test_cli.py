@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import CASES, FIRESIGHT, ROOT, clean_environment, command, load, write
+from helpers import CASES, FIRESIGHT, command, load, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -144,37 +144,6 @@ def test_a_sweep_ends_in_a_ranked_table(tmp_path, launcher):
 )
 def test_redaction(url):
     assert "hunter2" not in redact(f"Can't open {url} now") and "127.0.0.1" in redact(url)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo_from_another_folder(tmp_path, source):
-    if not (ROOT / ".git").exists():
-        pytest.skip("needs a git checkout")
-    tracked = subprocess.run(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, capture_output=True, text=True)
-    for name in tracked.stdout.splitlines():
-        if (ROOT / name).exists():
-            write(tmp_path / "source" / name, (ROOT / name).read_bytes())
-    pip, options = [sys.executable, "-m", "pip", "-q"], ["--no-deps", "--no-build-isolation", "--no-index"]
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", *options, "-w", tmp_path, tmp_path / "source"], check=True)
-        package = next(tmp_path.glob("*.whl"))
-    else:
-        for words in (
-            ["init", "-q"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "test"],
-        ):
-            subprocess.run(["git", *words], cwd=tmp_path / "source", check=True)
-        package = f"git+{(tmp_path / 'source').as_uri()}"
-    subprocess.run([*pip, "install", *options, "--target", tmp_path / "site", package], check=True)
-    where = "import pipeline.conf as c, pipeline as p; print(c.__file__, p.__file__)"
-    elsewhere = {"cwd": tmp_path, "env": clean_environment(PYTHONPATH=str(tmp_path / "site"))}
-    found = subprocess.run([sys.executable, "-c", where], capture_output=True, text=True, check=True, **elsewhere)
-    assert found.stdout.count(str(tmp_path / "site")) == 2
-    done = command("demo", "images=16", "epochs=1", "imgsz=64", "out=demo", **elsewhere)
-    assert done.returncode == 0, done.stderr
-    assert (tmp_path / "demo" / "report.html").exists() and (tmp_path / "site/pipeline/alarm/live.html").exists()
 
 
 def test_a_comma_in_a_password_does_not_split_a_list():

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from references import as_boxes, coco_documents, pycocotools_eval, ultralytics_eval, voc_by_hand
 
-from pipeline.metrics import Evaluator, confusion_matrix, evaluate
+from pipeline.metrics import PROTOCOLS, Evaluator, confusion_matrix, evaluate
 from pipeline.metrics.explain import walk
 from pipeline.metrics.sorting import order_by_score
 
@@ -92,19 +94,24 @@ def test_updating_image_by_image_equals_one_call(scene):
 
 
 @given(scenes(crowds=True, difficult=True))
-def test_the_walk_starts_and_ends_on_the_protocols(scene):
+def test_each_step_of_the_breakdown_is_the_score_with_just_that_change(scene):
     labels, predictions = map(as_boxes, scene)
     sizes = np.full((IMAGES, 2), 40)
     before, after = evaluate(labels, predictions, NAMES), evaluate(labels, predictions.clipped(sizes), NAMES)
-    ends = {
-        "COCO mAP50-95": (before["ultralytics"].map, after["coco"].map),
-        "COCO mAP50": (before["ultralytics"].figures["map50"], after["coco"].figures["map50"]),
-        "VOC mAP": (before["ultralytics"].figures["map50"], after["voc11"].map),
+    halfway = [replace(PROTOCOLS[name], integration=PROTOCOLS["ultralytics"].integration) for name in ("coco", "voc")]
+    rematched = evaluate(labels, predictions.clipped(sizes), NAMES, halfway)
+    # These scenes never reach COCO's limit, so that step changes nothing.
+    to_coco = [before["ultralytics"], after["ultralytics"], after["ultralytics"], rematched["coco"], after["coco"]]
+    at_50 = [score.figures["map50"] for score in to_coco]
+    expected = {
+        "COCO mAP50-95": [score.map for score in to_coco],
+        "COCO mAP50": at_50,
+        "VOC mAP": [*at_50[:2], rematched["voc"].map, after["voc"].map, after["voc11"].map],
     }
-    for name, steps in walk(labels, predictions, NAMES, sizes).items():
-        np.testing.assert_allclose([steps[0].value, steps[-1].value], ends[name], atol=1e-12)
-        if not np.isnan([step.value for step in steps]).any():
-            assert sum(step.delta for step in steps) == pytest.approx(ends[name][1] - ends[name][0], abs=1e-12)
+    found = walk(labels, predictions, NAMES, sizes)
+    for name, values in expected.items():
+        np.testing.assert_allclose([step.value for step in found[name]], values, atol=1e-12)
+        np.testing.assert_allclose([step.delta for step in found[name][1:]], np.diff(values), atol=1e-12)
 
 
 @given(scenes())
