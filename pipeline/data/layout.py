@@ -12,7 +12,6 @@ import numpy as np
 from pipeline.data.formats.coco import read_coco
 from pipeline.data.formats.data_yaml import DataYaml, split_named
 from pipeline.data.formats.yolo import (
-    NAME_FILES,
     child,
     is_label_file,
     read_bare_labels,
@@ -20,7 +19,7 @@ from pipeline.data.formats.yolo import (
     relative_names,
     twin_folder,
 )
-from pipeline.data.formats.yolo_text import read_lines
+from pipeline.data.formats.yolo_text import NAME_FILES, read_lines
 from pipeline.data.images import IMAGE_SUFFIXES
 from pipeline.data.labelset import SPLITS, UNSPLIT, LabelSet, concatenate, fitted_to_images
 from pipeline.data.names import NameIndex

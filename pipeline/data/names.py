@@ -1,13 +1,23 @@
 """Joining images by file name. `0001.jpg` is not `1.jpg`, and `a/1.jpg` is not `b/1.jpg`."""
 
+import os
 import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from pipeline.data.images import IMAGE_SUFFIXES
 
 LABEL_SUFFIXES = (".txt", ".xml")  # a name that ends so stands for the image of the same stem
+
+
+def relative_names(paths: Sequence[Path]) -> list[str]:
+    """Each path below the deepest folder that holds them all, with forward slashes."""
+    if not paths:
+        return []
+    root = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
+    return [str(path)[len(root) :].replace(os.sep, "/").lstrip("/") for path in paths]
 
 
 def _split(name: str) -> tuple[tuple[str, ...], str]:

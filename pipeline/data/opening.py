@@ -20,8 +20,8 @@ class Data:
     with_images: bool
 
     @classmethod
-    def open(cls, data: str, with_images: bool = True) -> Data:
-        path, renames = resolve(data)
+    def open(cls, data: str | Path, with_images: bool = True) -> Data:
+        path, renames = resolve(str(data))
         return cls(path, find_splits(path, with_images), renames, with_images)
 
     def choose(self, split: str | None) -> str:
@@ -45,3 +45,9 @@ class Data:
         if not len(labels):
             raise InputError(f"{self.path} lists no images.")
         return labels.cleaned() if labels.format == "yolo" else labels
+
+    def read_as_written(self, split: str) -> LabelSet:
+        return self.splits[split]().renamed(self.renames)
+
+    def read_all(self) -> dict[str, LabelSet]:
+        return {split: self.read_as_written(split) for split in self.splits}

@@ -99,7 +99,6 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
         np.array([(image.width or 0, image.height or 0) for image in images], np.int64).reshape(-1, 2),
         [category.name.strip() or str(category.id) for category in categories],
         boxes,
-        "coco",
         image_ids=[image.id for image in images],
         class_ids=[category.id for category in categories],
     )
@@ -119,3 +118,18 @@ def _require_unique(path: Path, what: str, values: Iterable[object]) -> None:
     for value, count in Counter(values).most_common(1):
         if count > 1:
             raise InputError(f"{path}: {what} {value} stands {count} times. Give each its own.")
+
+
+def encode_results(boxes: Boxes, image_id: int | str, file_name: str) -> list[bytes]:
+    """One image's rows of a COCO results list, each as JSON. Categories count from 1, as Ultralytics writes them."""
+    rows = zip(boxes.classes.tolist(), _xywh(boxes), boxes.scores.tolist())
+    return [
+        msgspec.json.encode(
+            {"image_id": image_id, "file_name": file_name, "category_id": index + 1, "bbox": bbox, "score": score}
+        )
+        for index, bbox, score in rows
+    ]
+
+
+def _xywh(boxes: Boxes) -> list[list[float]]:
+    return np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]]).tolist()

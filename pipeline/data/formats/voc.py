@@ -40,7 +40,6 @@ def read_voc(xml_files: Sequence[Path], known_names: Sequence[str] | None) -> La
         np.array(sizes, np.int64),
         names,
         Boxes(corners, class_places(classes, names), images=images, difficult=difficult),
-        "voc",
         class_ids=list(range(len(names))) if known_names or len(names) == 1 else None,
     )
 

@@ -1,7 +1,5 @@
 """YOLO labels: pairing images with their text files."""
 
-import os
-import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,22 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.formats.yolo_text import Row, read_rows
+from pipeline.data.formats.yolo_text import Row, is_label_file, read_rows
 from pipeline.data.labelset import LabelSet, header_or_none
+from pipeline.data.names import relative_names
 from pipeline.errors import InputError
-from pipeline.files import is_clutter
-
-NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt", "_classes.txt")
-_OTHER_TEXTS = (*NAME_FILES, "license.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
-_BOX_ROW = re.compile(rb'(?:[ \t,;"]{1,16}[\d.][\d.e-]*){4}')
-
-
-def is_label_file(path: Path) -> bool:
-    """A test.txt is usually a list of images, but with boxes in it, it belongs to a test.jpg."""
-    name = path.name.lower()
-    if not name.endswith(".txt") or is_clutter(name):
-        return False
-    return not (name in _OTHER_TEXTS or name.startswith("readme")) or bool(_BOX_ROW.search(path.read_bytes()))
 
 
 def child(folder: Path, name: str) -> Path | None:
@@ -71,11 +57,6 @@ def read_bare_labels(label_files: Sequence[Path], names: Sequence[str] | None) -
     return _label_set(relative_names(label_files), [None] * len(label_files), sizes, label_files, names)
 
 
-def relative_names(paths: Sequence[Path]) -> list[str]:
-    root = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
-    return [str(path)[len(root) :].replace(os.sep, "/").lstrip("/") for path in paths]
-
-
 def _label_index(folder: Path) -> dict[str, Path]:
     exact = {unicodedata.normalize("NFC", path.stem): path for path in folder.iterdir() if is_label_file(path)}
     return {stem.casefold(): path for stem, path in exact.items()} | exact
@@ -90,7 +71,7 @@ def _label_set(
 ) -> LabelSet:
     boxes = boxes_from_rows([read_rows(path, names) if path else [] for path in label_files], sizes)
     names = names or [str(index) for index in range(boxes.classes.max(initial=0) + 1)]
-    return LabelSet(files, paths, sizes, list(names), boxes, "yolo", class_ids=list(range(len(names))))
+    return LabelSet(files, paths, sizes, list(names), boxes, "normalised", class_ids=list(range(len(names))))
 
 
 def boxes_from_rows(per_image: Sequence[list[Row]], sizes: Array) -> Boxes:

@@ -5,15 +5,29 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from pipeline.boxes import Boxes, centres_from_corners
 from pipeline.data.classes import name_key
 from pipeline.data.labelset import MAX_BOXES_PER_IMAGE, MAX_CLASSES
 from pipeline.errors import InputError
-from pipeline.files import read_text
+from pipeline.files import is_clutter, read_text
 
 MAX_FILE_BYTES = 32 << 20
 # Real sets have boxes that overshoot the image by a few per cent. Twice the image is another unit.
 MAX_SHARE = 2.0
 Row = tuple[int, float, float, float, float, float]  # class, x1, y1, x2, y2 as shares of the image, confidence
+NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt", "_classes.txt")
+_OTHER_TEXTS = (*NAME_FILES, "license.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
+_BOX_ROW = re.compile(rb'(?:[ \t,;"]{1,16}[\d.][\d.e-]*){4}')
+
+
+def is_label_file(path: Path) -> bool:
+    """A test.txt is usually a list of images, but with boxes in it, it belongs to a test.jpg."""
+    name = path.name.lower()
+    if not name.endswith(".txt") or is_clutter(name):
+        return False
+    return not (name in _OTHER_TEXTS or name.startswith("readme")) or bool(_BOX_ROW.search(path.read_bytes()))
 
 
 def read_rows(path: Path, names: Sequence[str] | None, scored: bool = False) -> list[Row]:
@@ -81,3 +95,12 @@ def _class(cell: str, names: Sequence[str] | None) -> int:
 
 def read_lines(path: Path) -> list[str]:
     return [line for raw in read_text(path).splitlines() if (line := raw.strip().strip('"'))]
+
+
+def encode_rows(boxes: Boxes, width: int, height: int, scored: bool = True) -> str:
+    """One image's pixel boxes as `class x y width height`, and with `scored` a confidence, as Ultralytics saves."""
+    table = centres_from_corners(boxes.xyxy / (width, height, width, height))
+    if scored:
+        table = np.column_stack([table, boxes.scores])
+    rows = zip(boxes.classes.tolist(), table.tolist())
+    return "".join(f"{index} {' '.join(f'{value:.6f}' for value in values)}\n" for index, values in rows)
