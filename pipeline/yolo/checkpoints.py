@@ -4,41 +4,64 @@ import io
 from pathlib import Path
 from typing import Any
 
-from pipeline.yolo import setup  # noqa: F401
-
-# isort: split
+import msgspec
 import torch
 from ultralytics.nn.modules import Detect
-from ultralytics.nn.tasks import DetectionModel
+from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
 from pipeline.errors import InputError
-from pipeline.files import check_version, write_whole
+from pipeline.files import write_whole
+from pipeline.metrics.operating import Thresholds
+from pipeline.stored import Stored, from_fields
+from pipeline.yolo import patches  # noqa: F401
 
 OWN_KEY = "firesight"  # our part of a checkpoint; plain Ultralytics ignores it
+Epoch = dict[str, int | float]  # a row of training.csv
+Checkpoint = dict[str, Any]  # in Ultralytics' layout
 
 
-def load(path: Path | str) -> tuple[DetectionModel, dict[str, Any]]:
-    """The model in float32, and the whole checkpoint."""
-    from unittest.mock import patch
+class Record(Stored, frozen=True, tag=1, omit_defaults=True):
+    """Our part of a checkpoint. Another program's checkpoint has an empty one."""
 
-    from ultralytics.nn.tasks import load_checkpoint
+    history: list[Epoch] = msgspec.field(default_factory=list)
+    thresholds: Thresholds | None = None
+    seen: bytes | None = None  # SeenImages, of this training and of all that it started from
+    trained_on: str | None = None  # what release 0.1 has in place of `seen`: digests of the training files
+    lessons: bytes = b""  # what `teach` taught the model that training started from
 
+
+def load(path: Path | str) -> tuple[DetectionModel, Checkpoint]:
+    """The model in float32, and the whole checkpoint.
+
+    Its head is a `Detect`, with any number of levels. YOLO26's also has a one-to-one branch, and no distribution bins.
+    """
     try:
-        # Its downloader would rewrite a local path: it drops apostrophes and renames anything with `yolov5` in it.
-        with patch("ultralytics.utils.downloads.attempt_download_asset", str):
-            model, checkpoint = load_checkpoint(str(Path(path).absolute()))
+        model, checkpoint = load_checkpoint(str(Path(path).absolute()))
     except Exception as error:  # a damaged or foreign pickle can raise anything
         reason = str(error).replace("ERROR ❌️ ", "").strip().partition("\n")[0][:200]
-        raise InputError(f"{path} can't be loaded as a YOLOv8 checkpoint: {reason}") from None
-    head = model.model[-1]
-    if type(head) is not Detect or head.reg_max == 1 or getattr(head, "one2one_cv2", None) is not None:
-        raise InputError(f"{path} is not a YOLOv8 detection model. Give one that was trained for boxes.")
-    if OWN_KEY in checkpoint:
-        check_version(checkpoint[OWN_KEY]["version"], path)
+        raise InputError(f"{path} can't be loaded as a YOLO checkpoint: {reason}") from None
+    require_detector(model, path)
+    record(checkpoint, path)
     return model, checkpoint
 
 
-def save(path: Path, checkpoint: dict[str, Any]) -> None:
+def require_detector(model: Any, where: object) -> None:
+    head = model.model[-1] if isinstance(getattr(model, "model", None), torch.nn.Sequential) else model
+    if type(head) is not Detect:
+        raise InputError(
+            f"{where} is not a YOLOv8, YOLO11 or YOLO26 detection model: it ends in {type(head).__name__}. "
+            "Give one that was trained for boxes."
+        )
+    if head.cv2 is None:
+        raise InputError(f"{where} was fused for inference without NMS. Give the checkpoint that training saved.")
+
+
+def record(checkpoint: Checkpoint, where: object) -> Record:
+    """`where` names the file in an error."""
+    return from_fields(checkpoint[OWN_KEY], Record, where) if OWN_KEY in checkpoint else Record()
+
+
+def save(path: Path, checkpoint: Checkpoint, own: Record) -> None:
     buffer = io.BytesIO()
-    torch.save(checkpoint, buffer)
+    torch.save(checkpoint | {OWN_KEY: msgspec.to_builtins(own)}, buffer)
     write_whole(path, buffer.getvalue())

@@ -1,17 +1,25 @@
 """What makes training quick on a CPU. Nothing here reaches a checkpoint."""
 
 import ctypes
+import os
 import platform
+from collections.abc import Callable
 from typing import Any
 
-from pipeline.yolo import setup  # noqa: F401
-
-# isort: split
 import torch
 from torch import Tensor, nn
-from torchvision.ops import nms
+
+from pipeline.machine import cpu_count
+from pipeline.yolo import ASKED_THREADS
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def use_all_cores() -> None:
+    """Ultralytics asks for one thread on import, leaves a core idle on picking a device, and sees no container."""
+    if ASKED_THREADS is None:
+        os.environ.pop("OMP_NUM_THREADS", None)  # or the processes that we start would inherit its choice
+    torch.set_num_threads(int(ASKED_THREADS) if ASKED_THREADS and ASKED_THREADS.isdecimal() else cpu_count())
 
 
 def has_native_bf16() -> bool:
@@ -36,7 +44,8 @@ def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
             layer.inplace = not model.training  # in place, autograd has to copy the input first
     if not bf16:
         return
-    head, forward_head = model.model[-1], model.model[-1].forward_head
+    head = model.model[-1]
+    forward_head = head.forward_head
 
     def float32_outputs(*args: Any, **kwargs: Any) -> dict[str, Any]:
         outputs = forward_head(*args, **kwargs)
@@ -48,9 +57,10 @@ def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
     model.predict = torch.autocast("cpu", torch.bfloat16)(model.predict)
 
 
-def first_survivors(boxes: Tensor, scores: Tensor, iou: float, count: int) -> Tensor:
+def first_survivors(nms: Callable[..., Tensor], boxes: Tensor, scores: Tensor, iou: float, count: int) -> Tensor:
     """NMS that stops early. No box is suppressed by a less confident one, so the first `count` come out the same."""
-    order, taken = scores.argsort(descending=True, stable=True), 3 * count
+    order = scores.argsort(descending=True, stable=True)
+    taken = 3 * count
     while len(kept := nms(boxes[order[:taken]], scores[order[:taken]], iou)) < count and taken < len(order):
         taken *= 2
     return order[kept]

@@ -7,15 +7,10 @@ import shutil
 import time
 from copy import copy, deepcopy
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any
-from unittest.mock import patch
 
-from pipeline.yolo import checkpoints, cpu, setup
-
-# isort: split
 import numpy as np
 import torch
 import ultralytics
@@ -27,9 +22,8 @@ from ultralytics.utils.torch_utils import unwrap_model
 
 from pipeline.data.audit.fingerprints import fingerprint
 from pipeline.errors import InputError
-from pipeline.files import FORMAT_VERSION
-from pipeline.machine import free_memory
 from pipeline.metrics.operating import best_f1_threshold
+from pipeline.yolo import checkpoints, cpu, patches
 from pipeline.yolo.options import with_effect
 from pipeline.yolo.progress import Progress
 
@@ -49,7 +43,7 @@ class _Validator(DetectionValidator):
         return model
 
     def postprocess(self, preds: Any) -> list[dict[str, torch.Tensor]]:
-        with patch("torchvision.ops.nms", partial(cpu.first_survivors, count=self.args.max_det)):
+        with patches.applied(patches.early_stopping_nms(self.args.max_det)):
             return super().postprocess(preds)
 
     def get_stats(self) -> dict[str, Any]:
@@ -86,21 +80,11 @@ class FireTrainer(DetectionTrainer):
             distributed.init_process_group("gloo", timeout=timedelta(hours=3))
 
     def _setup_train(self) -> None:
-        setup.use_all_cores()
-        parallel = nn.parallel.DistributedDataParallel
-
-        def wrap(model: nn.Module, device_ids: list[int | None], **options: Any) -> nn.Module:
-            return parallel(model, device_ids if self.device.type == "cuda" else None, **options)
-
+        cpu.use_all_cores()
         if self.device.type == "cpu":
             cpu.keep_freed_memory()
-        with (
-            patch("ultralytics.engine.trainer.check_amp", _fp16_is_safe),  # its own check downloads a model
-            patch("torch.nn.parallel.DistributedDataParallel", wrap)
-            if self.world_size > 1
-            else contextlib.nullcontext(),
-            patch("ultralytics.data.base.BaseDataset.check_cache_ram", _images_fit_in_memory),
-        ):
+        on_cpus = self.world_size > 1 and self.device.type == "cpu"
+        with patches.applied(patches.DDP_ON_CPU) if on_cpus else contextlib.nullcontext():
             try:
                 super()._setup_train()
             except (ValueError, RuntimeError) as error:  # its checks of options against the model and the data
@@ -132,7 +116,9 @@ class FireTrainer(DetectionTrainer):
         if self.resume and ckpt:
             own = ckpt[checkpoints.OWN_KEY]
             self.history = own["history"]
-            model.load_state_dict(own["weights"])  # Ultralytics would go on from the averaged weights
+            model.load_state_dict(
+                ckpt.get("live_weights") or own["weights"]
+            )
         if self.device.type == "cpu":  # only now, when the average has been copied from the plain model
             cpu.accelerate(model.train(), self.bf16, self.args.channels_last is not False)
 
@@ -181,7 +167,7 @@ class FireTrainer(DetectionTrainer):
         best = "map" in self.history[-1] and self.best_fitness == self.fitness
         average = deepcopy(self.ema.ema).to("cpu", memory_format=torch.contiguous_format)
         average.criterion, average.args = None, vars(self.args)
-        own: dict[str, Any] = {"version": FORMAT_VERSION, "history": self.history, "trained_on": self.trained_on}
+        own: dict[str, Any] = {"version": 1, "history": self.history, "trained_on": self.trained_on}
         if "map" in self.history[-1]:
             own["thresholds"] = {"rule": "best F1", "chosen_on": "val", "per_class": self.validator.thresholds}
         common = {"train_args": vars(self.args), "version": ultralytics.__version__, "license": "AGPL-3.0"}
@@ -195,13 +181,13 @@ class FireTrainer(DetectionTrainer):
             "scaler": self.scaler.state_dict(),
             "best_fitness": self.best_fitness,
             "stopper": {"best_fitness": self.stopper.best_fitness, "best_epoch": self.stopper.best_epoch},
-            checkpoints.OWN_KEY: own | {"weights": unwrap_model(self.model).state_dict()},
+            "live_weights": unwrap_model(self.model).state_dict(),
         }
         if best:
-            checkpoints.save(self.best, finished)
+            checkpoints.save(self.best, finished, checkpoints.record(finished, ""))
         if self.save_period > 0 and (self.epoch + 1) % self.save_period == 0:
-            checkpoints.save(self.out / f"epoch{self.epoch + 1}.pt", finished)
-        checkpoints.save(self.last, finished if self.stop else resumable)
+            checkpoints.save(self.out / f"epoch{self.epoch + 1}.pt", finished, checkpoints.record(finished, ""))
+        checkpoints.save(self.last, finished if self.stop else resumable, checkpoints.record(finished, ""))
         if self.progress:
             self.progress.epoch(self.history[-1], best)
         return True
@@ -210,25 +196,6 @@ class FireTrainer(DetectionTrainer):
         """best.pt was validated in its own epoch, and was written without the optimizer."""
         if self.progress:
             self.progress.close()
-
-
-def _fp16_is_safe(model: nn.Module) -> bool:
-    """GPUs without tensor cores gain nothing from it, and the GTX 16 series gives NaN."""
-    device = next(model.parameters()).device
-    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (7, 0):
-        return False
-    return not any(
-        chip in torch.cuda.get_device_name(device)
-        for chip in ("GTX 16", "T400", "T5", "T600", "T1000", "T1200", "T2000")
-    )
-
-
-def _images_fit_in_memory(dataset: Any) -> bool:
-    """Unlike Ultralytics' check, this sees container limits, and draws no random numbers."""
-    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    if 3 * len(dataset) * 3 * dataset.imgsz**2 * processes > free_memory():
-        dataset.cache = None
-    return dataset.cache is not None
 
 
 def train(
@@ -251,7 +218,7 @@ def train(
         draft.unlink(missing_ok=True)
     if not last.exists() or checkpoints.load(last)[1]["epoch"] >= 0:
         start = {"model": str(last), "resume": str(last)} if last.exists() else {"model": weights}
-        with patch("ultralytics.utils.downloads.attempt_download_asset", str):
+        with contextlib.nullcontext():
             try:
                 FireTrainer(overrides=overrides | start).train()
             except CalledProcessError:

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.yolo import checkpoints, setup
-
-# isort: split
 import numpy as np
 from tqdm import tqdm
 from ultralytics.models.yolo.detect import DetectionValidator
 
 from pipeline.boxes import Array, Boxes
+from pipeline.yolo import checkpoints, cpu, patches
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Validation:
 class _Tap(DetectionValidator):
     def init_metrics(self, model: Any) -> None:
         super().init_metrics(model)
-        setup.use_all_cores()
+        cpu.use_all_cores()
         self.tapped: list[tuple[Path, Boxes, float]] = []
         self.bar = tqdm(desc="Ultralytics val", total=len(self.dataloader.dataset), leave=False, disable=None)
 
@@ -51,7 +49,7 @@ class _Tap(DetectionValidator):
 def validate(weights: Path, data_yaml: Path, split: str, imgsz: int, device: str) -> Validation:
     """With the settings of `YOLO(weights).val()`."""
     settings = {"data": str(data_yaml.absolute()), "split": split, "imgsz": imgsz, "device": device.split(",")[0]}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, patches.exact_float32():
         tap = _Tap(save_dir=Path(scratch), args={**settings, "mode": "val", "rect": True, "plots": False})
         tap(model=checkpoints.load(weights)[0])
     paths, boxes, extents = zip(*tap.tapped)
