@@ -116,9 +116,7 @@ class FireTrainer(DetectionTrainer):
         if self.resume and ckpt:
             own = ckpt[checkpoints.OWN_KEY]
             self.history = own["history"]
-            model.load_state_dict(
-                ckpt.get("live_weights") or own["weights"]
-            )
+            model.load_state_dict(ckpt.get("live_weights") or own["weights"])
         if self.device.type == "cpu":  # only now, when the average has been copied from the plain model
             cpu.accelerate(model.train(), self.bf16, self.args.channels_last is not False)
 
