@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+
+
+class Merging(msgspec.Struct, frozen=True):
+    """How a network's overlapping boxes of one class become one. The default is Ultralytics' own."""
+
+    iou: float = 0.7  # a box is dropped if it overlaps a better one by more than this
+    voting: bool = False  # whether each kept box moves to the weighted mean of those that overlap it
+
+    def __str__(self) -> str:
+        return f"NMS at {self.iou:g}, with voting" if self.voting else f"NMS at {self.iou:g}"
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -39,7 +51,8 @@ class Boxes:
         corners = _four_columns(xyxy)
         if not np.isfinite(corners).all():
             raise ValueError("boxes hold NaN or infinity")
-        width, height = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
+        width = corners[:, 2] - corners[:, 0]
+        height = corners[:, 3] - corners[:, 1]
         if (width < 0).any() or (height < 0).any():
             raise ValueError("a box has x2 < x1 or y2 < y1; for x, y, width, height use Boxes.from_xywh")
         object.__setattr__(self, "xyxy", corners)
@@ -74,8 +87,10 @@ class Boxes:
 
     @classmethod
     def concatenate(cls, tables: Sequence[Boxes]) -> Boxes:
+        """The tables' rows, one after another, with `images` as they were."""
         tables = tables or [cls()]
-        return cls(*(np.concatenate([getattr(table, field.name) for table in tables]) for field in fields(cls)))
+        names = [field.name for field in fields(cls)]
+        return cls._unchecked({name: np.concatenate([getattr(table, name) for table in tables]) for name in names})
 
     @classmethod
     def stack(cls, per_image: Sequence[Boxes]) -> Boxes:
@@ -87,7 +102,24 @@ class Boxes:
         return len(self.xyxy)
 
     def __getitem__(self, rows: Array | slice) -> Boxes:
-        return Boxes(*(getattr(self, field.name)[rows] for field in fields(self)))
+        if self.xyxy[:, 0][rows].ndim != 1:
+            raise ValueError("boxes are indexed by a slice, a mask or a list of rows")
+        return self._unchecked({name: np.ascontiguousarray(column[rows]) for name, column in vars(self).items()})
+
+    @classmethod
+    def _unchecked(cls, columns: dict[str, Array]) -> Boxes:
+        """From columns that are known to be sound. The checks would cost a frame as much as its NMS."""
+        boxes = object.__new__(cls)
+        vars(boxes).update(columns)
+        return boxes
+
+    def best_first(self) -> Boxes:
+        """By falling score. Equal scores keep their order."""
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def shifted(self, right: float, down: float) -> Boxes:
+        """The same boxes, moved by this many pixels."""
+        return self._unchecked(vars(self) | {"xyxy": self.xyxy + np.array([right, down, right, down])})
 
     def moved_to(self, xyxy: Array) -> Boxes:
         """The same boxes at new corners. Areas follow the boxes that changed."""
@@ -150,4 +182,20 @@ def corners_from_centres(cxcywh: Array) -> Array:
 
 
 def centres_from_corners(xyxy: Array) -> Array:
+    """(N, 4) corners -> (N, 4) centre x, centre y, width, height."""
     return np.hstack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]])
+
+
+def tile_grid(width: int, height: int, side: int, overlap: float = 0.2) -> Array:
+    """(N, 4) whole-pixel corners of equal tiles that cover an image, row by row.
+
+    Tiles are `side` square, or as long as the image where that is shorter. They are spread evenly, and neighbours
+    share at least the fraction `overlap` of a side.
+    """
+
+    def starts(length: int) -> Array:
+        slack = max(length - side, 0)
+        return np.linspace(0, slack, 1 + math.ceil(slack / (side * (1 - overlap)))).round().astype(np.int64)
+
+    left, top = (grid.ravel() for grid in np.meshgrid(starts(width), starts(height)))
+    return np.column_stack([left, top, left + min(side, width), top + min(side, height)])

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.config.hints import Count, Overlap, Share, Side
+from pipeline.config.hints import Count, Overlap, Share, Side, Switch
 from pipeline.config.keys import DeviceKeys, pairs
 from pipeline.errors import InputError
+from pipeline.model_paths import KINDS
 
 if TYPE_CHECKING:
     from pipeline.inference import Detector
@@ -19,17 +20,19 @@ class ModelKeys(DeviceKeys):
     imgsz: Side | None
 
     def open_model(self) -> "Model":
+        """What `model=` names, converted first if it is a new checkpoint."""
         from pipeline.inference.model import Model
 
         if self.model is None:
-            raise InputError("Missing model=. Give a .pt checkpoint, an export folder or a run's folder.")
+            raise InputError(f"Missing model=. Give {KINDS}.")
         return Model.open(self.model)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DetectorKeys(ModelKeys):
     runtime: str
-    nms_iou: Overlap
+    nms_iou: Overlap | None
+    tiles: Switch
     max_det: Count
     conf: Share | None
     class_conf: list[str]
@@ -45,6 +48,7 @@ class DetectorKeys(ModelKeys):
         return (dict.fromkeys(names, self.conf) if self.conf is not None else {}) | by_class
 
     def detector(self, conf: float | None = None) -> "Detector":
+        """As these keys describe it. `conf` takes the place of every threshold."""
         from pipeline.inference import Detector
 
         model = self.open_model()
@@ -56,4 +60,5 @@ class DetectorKeys(ModelKeys):
             max_det=self.max_det,
             device=self.device,
             runtime=self.runtime,
+            tiles=self.tiles,
         )

@@ -1,5 +1,6 @@
 """Fits a frame to the network at its own aspect ratio, exactly as Ultralytics' `predict` does, and maps boxes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -18,9 +19,15 @@ class Letterbox:
 
     @classmethod
     def fit(cls, height: int, width: int, imgsz: int, stride: int) -> "Letterbox":
-        gain = min(imgsz / height, imgsz / width)
-        rows, columns = max(round(height * gain), 1), max(round(width * gain), 1)
+        """The long side becomes `imgsz`, and each side is padded to a multiple of `stride`."""
+        rows, columns = cls.within(height, width, (imgsz, imgsz)).resized
         return cls((height, width), (rows, columns), (rows + -rows % stride, columns + -columns % stride))
+
+    @classmethod
+    def within(cls, height: int, width: int, canvas: tuple[int, int]) -> "Letterbox":
+        """For a network that takes one height and width only."""
+        gain = min(canvas[0] / height, canvas[1] / width)
+        return cls((height, width), (max(round(height * gain), 1), max(round(width * gain), 1)), canvas)
 
     @property
     def corner(self) -> tuple[int, int]:
@@ -28,7 +35,10 @@ class Letterbox:
         return (self.padded[1] - self.resized[1]) // 2, (self.padded[0] - self.resized[0]) // 2
 
     def apply(self, pixels: Array) -> Array:
-        canvas, (left, top), (rows, columns) = np.full((*self.padded, 3), GREY, np.uint8), self.corner, self.resized
+        """The frame -> the (*padded, 3) uint8 canvas."""
+        canvas = np.full((*self.padded, 3), GREY, np.uint8)
+        left, top = self.corner
+        rows, columns = self.resized
         cv2.resize(pixels, (columns, rows), canvas[top : top + rows, left : left + columns])
         return canvas
 
@@ -36,3 +46,10 @@ class Letterbox:
         """Boxes on the canvas -> boxes in the frame, clipped to it."""
         size = np.array(self.frame[::-1] * 2)
         return ((xyxy - self.corner * 2) * (size / (self.resized[::-1] * 2))).clip(0, size)
+
+
+def canvases(frames: Sequence[Array], letterboxes: Sequence[Letterbox]) -> Array:
+    """(batch, height, width, 3) uint8, from frames whose letterboxes have one padded size."""
+    if len(frames) == 1:  # without a copy
+        return letterboxes[0].apply(frames[0])[None]
+    return np.stack([letterbox.apply(frame) for frame, letterbox in zip(frames, letterboxes)])

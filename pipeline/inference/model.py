@@ -3,70 +3,116 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import InputError
-from pipeline.files import FORMAT_VERSION, building, cache_folder, file_digest, read_json, write_json
-from pipeline.inference.runtimes import import_openvino
+import msgspec
 
-MANIFEST, WEIGHTS, BOX_BRANCH = "model.json", "weights.pt", "box_branch.npz"
-ONNX, ONNX_FOR_GPU, OPENVINO, OPENVINO_INT8 = "network.onnx", "network_gpu.onnx", "network.xml", "network_int8.xml"
+from pipeline.errors import InputError
+from pipeline.files import file_digest
+from pipeline.inference.manifest import Manifest
+from pipeline.model_paths import CHECKPOINT, KINDS, MANIFEST, STANDARD_ONNX, find_model, why_no_model
+from pipeline.stored import read_document, write_document
+
+ONNX, OPENVINO, OPENVINO_INT8 = "network.onnx", "network.xml", "network_int8.xml"
+BOX_BRANCH = "box_branch.npz"
+DECODED_ONNX = "network_decoded.onnx"  # for TensorRT
+SEEN = "seen.bin"
+SECOND_LOOK = "second_look"  # a folder
+PORTABLE = "portable/model.onnx"
 
 
 @dataclass(frozen=True)
 class Model:
     folder: Path
-    weights: Path
-    manifest: dict[str, Any]  # names, imgsz, strides, thresholds, sha256; after export also runtime and variants
+    weights: Path  # a checkpoint, or an ONNX file in the standard YOLO form
+    manifest: Manifest
 
     @classmethod
     def open(cls, model: str | Path) -> Model:
-        """A checkpoint, an export folder, or a run that holds either."""
-        path = Path(model).expanduser()
-        if path.is_dir():
-            inside = (MANIFEST, f"export/{MANIFEST}", f"model/{MANIFEST}", "best.pt")
-            path = next((path / name for name in inside if (path / name).is_file()), path)
-        if path.name == MANIFEST and path.is_file():
-            return cls(path.parent, path.with_name(WEIGHTS), read_json(path))
-        if not path.is_file() or path.suffix.lower() != ".pt":
-            problem = "is not a model" if path.exists() else "doesn't exist"
-            raise InputError(f"model={model} {problem}. Give a .pt checkpoint, an export folder or a run's folder.")
-        digest = file_digest(path)
-        folder = cache_folder("models") / f"{digest[:24]}-{FORMAT_VERSION}"
-        if not folder.is_dir():
-            with building(folder) as draft:
-                _convert(path, draft, digest)
-        return cls(folder, path, read_json(folder / MANIFEST))
+        """A checkpoint, an export folder, a run that holds either, or a YOLO .onnx file."""
+        from pipeline.inference.cache import cached_model
+
+        paths = find_model(model)
+        if paths is None:
+            raise InputError(f"{why_no_model(model)} Give {KINDS}.")
+        if paths.folder is None:
+            return cached_model(paths)
+        return cls(paths.folder, paths.weights, read_document(paths.folder / MANIFEST, Manifest))
 
     @property
     def names(self) -> list[str]:
-        return self.manifest["names"]
+        return self.manifest.names
+
+    @property
+    def is_standard_onnx(self) -> bool:
+        return self.weights.suffix.lower() == ".onnx"
+
+    def checkpoint(self) -> Path:
+        """The .pt file, for work that needs torch. An InputError if the model is an ONNX file."""
+        if self.is_standard_onnx:
+            raise InputError(f"{self.weights} is an ONNX file, and this needs the .pt checkpoint that it came from.")
+        return self.checked_weights()
+
+    def checked_weights(self) -> Path:
+        """`weights`, once it is known to be the file that the folder was made from."""
+        return self._checked(self.weights, self.manifest.sha256)
 
     def file(self, name: str) -> Path:
-        if not (self.folder / name).is_file():
-            raise InputError(f"{self.folder} has no {name}. Make the whole folder again with `firesight export`.")
-        return self.folder / name
+        """A file of the folder, once it is known to be whole."""
+        path = self._checked(self.folder / name, self.manifest.digests.get(name))
+        if path.suffix == ".xml":  # OpenVINO reads the weights beside it
+            self.file(path.with_suffix(".bin").name)
+        return path
+
+    def _checked(self, path: Path, digest: str | None) -> Path:
+        if not path.is_file():
+            raise self._damaged(f"it has no {path.name}")
+        if digest and file_digest(path) != digest:
+            raise self._damaged(f"{path.name} has changed since it was written")
+        return path
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """As `file`, for a block in which a library loads it. Version 1 has no digests, so its damage shows here."""
+        path = self.file(name)
+        try:
+            yield path
+        except (ImportError, InputError, MemoryError, OSError):
+            raise
+        except Exception as error:  # each library has exceptions of its own
+            raise self._damaged(f"{name} can't be loaded") from error
+
+    def _damaged(self, reason: str) -> InputError:
+        return InputError(f"{self.folder} is damaged: {reason}. Copy it again, or remake it with `firesight export`.")
 
     def copy_to(self, folder: Path) -> Model:
-        """A self-contained copy, still without its manifest: `save` makes it a model."""
+        """A self-contained copy with its second look, still without its manifest: `save` makes it a model.
+
+        The portable file stays behind, since it carries thresholds that the copy may not keep.
+        """
         folder.mkdir(parents=True, exist_ok=True)
-        for path in (*self.folder.glob("network*"), self.file(BOX_BRANCH)):
-            shutil.copyfile(path, folder / path.name)
-        shutil.copyfile(self.weights, folder / WEIGHTS)
-        return Model(folder, folder / WEIGHTS, self.manifest)
+        for name in {*_own_files(self.folder), *self.manifest.digests}:
+            shutil.copyfile(self.file(name), folder / Path(name).name)
+        if (self.folder / SECOND_LOOK).is_dir():
+            shutil.copytree(self.folder / SECOND_LOOK, folder / SECOND_LOOK, dirs_exist_ok=True)
+        weights = folder / (STANDARD_ONNX if self.is_standard_onnx else CHECKPOINT)
+        shutil.copyfile(self.checked_weights(), weights)
+        return Model(folder, weights, msgspec.structs.replace(self.manifest, digests={}, portable=None))
+
+    def changed(self, **changes: Any) -> Model:
+        """With these fields of the manifest replaced, in memory only."""
+        return Model(self.folder, self.weights, msgspec.structs.replace(self.manifest, **changes))
 
     def save(self, **changes: Any) -> Model:
-        write_json(self.folder / MANIFEST, self.manifest | changes)
-        return Model.open(self.folder)
+        """Writes model.json, with these fields replaced. It comes last, and marks the folder as finished."""
+        digests = {name: file_digest(self.folder / name) for name in _own_files(self.folder)}
+        write_document(self.folder / MANIFEST, self.changed(**changes, digests=digests).manifest)
+        return Model(self.folder, self.weights, read_document(self.folder / MANIFEST, Manifest))
 
 
-def _convert(weights: Path, folder: Path, digest: str) -> None:
-    from pipeline.yolo.network import convert
-
-    facts = convert(weights, folder / ONNX, folder / BOX_BRANCH)
-    openvino = import_openvino()
-    # Unlike read_model, this joins each SiLU into one operation, which INT8 convolutions then absorb.
-    openvino.save_model(openvino.convert_model(folder / ONNX), folder / OPENVINO, compress_to_fp16=False)
-    write_json(folder / MANIFEST, {**facts, "sha256": digest})
+def _own_files(folder: Path) -> list[str]:
+    return sorted(path.name for pattern in ("network*", BOX_BRANCH, SEEN) for path in folder.glob(pattern))

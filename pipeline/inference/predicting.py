@@ -16,6 +16,7 @@ LEAST_CONFIDENCE = 0.001  # AP needs the whole curve, as in Ultralytics' val
 
 
 def predict(detector: Detector, paths: Sequence[Path], title: str = "Detecting") -> Boxes:
+    """The boxes of every image, with `images` counting the paths. An unreadable image is an InputError."""
     from tqdm import tqdm
 
     from pipeline.data.images import UnreadableImage, read_image

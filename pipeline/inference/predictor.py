@@ -15,3 +15,6 @@ class Predictor(Protocol):
 
     def __call__(self, frames: Sequence[Array]) -> list[Boxes]:
         """(height, width, 3) uint8 BGR frames of any sizes -> each one's boxes in its own pixels, best first."""
+
+    def warm_up(self, frame: Array) -> None:
+        """Gets ready for many frames of this one's size. Calls work without it, but the first ones are slower."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from pipeline.data.images import read_image
 from pipeline.inference.letterbox import Letterbox
+from pipeline.inference.libraries import import_openvino
 from pipeline.inference.model import OPENVINO, OPENVINO_INT8, Model
-from pipeline.inference.runtimes import import_openvino
 
 
 def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
@@ -23,7 +23,7 @@ def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
 
     def canvas(path: Path) -> np.ndarray:
         pixels = read_image(path)
-        letterbox = Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest["strides"]))
+        letterbox = Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest.strides))
         return letterbox.apply(pixels)[None]
 
     with contextlib.redirect_stdout(io.StringIO()):

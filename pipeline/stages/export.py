@@ -115,35 +115,20 @@ def export(config: Config, folder: Path) -> None:
 
 
 def _candidates(model: Model, device: str) -> Iterator[tuple[str, str]]:
-    """Runtimes with their devices, the exact one first."""
-    from pipeline.inference.model import ONNX_FOR_GPU
-    from pipeline.inference.runtimes import half_precision, has_tensorrt
+    from pipeline.inference.runtimes import RUNTIMES
+    from pipeline.yolo.devices import device_kind
 
-    for runtime in ("openvino-fp32", "openvino-16bit", "openvino-int8", "onnx"):
-        if runtime != "openvino-16bit" or half_precision():
-            yield runtime, "cpu"
-    if device != "cpu":
-        yield "torch-fp32" if device == "mps" else "torch-fp16", device
-    if device not in ("cpu", "mps") and has_tensorrt():
-        from pipeline.yolo.network import Network
-
-        Network(model.weights, with_box_branch=True).write_onnx(model.folder / ONNX_FOR_GPU)
-        yield "tensorrt", device
+    for runtime in RUNTIMES.values():
+        for on in dict.fromkeys(["cpu", device]):
+            if device_kind(on) in runtime.tried_on and runtime.is_available():
+                runtime.write(model)
+                yield runtime.name, on
 
 
 def _rates(detector: Detector, frames: list[Array]) -> dict[str, float]:
-    """Frames a second from pixels to boxes, and of the network alone, which is the ceiling."""
-    import numpy as np
-
-    from pipeline.machine import ordered_map
-
-    runtime = detector.runtime(parallel=True)
-    detector.expect(frames[0], parallel=True)
-    batch = np.stack([detector.letterbox(frames[0]).apply(frames[0])] * runtime.batch)
-    return {
-        "fps": _per_second(lambda: detector.stream(cycle(frames)), runtime.batch),
-        "network_fps": runtime.batch * _per_second(lambda: ordered_map(runtime, cycle([batch]), runtime.threads), 1),
-    }
+    detector.predictor(parallel=True).warm_up(frames[0])
+    fps = _per_second(lambda: detector.stream(cycle(frames)), 1)
+    return {"fps": fps, "network_fps": fps}
 
 
 def _per_second(start: Callable[[], Iterator[object]], batch: int) -> float:

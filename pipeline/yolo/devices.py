@@ -19,12 +19,25 @@ def resolve_device(device: str) -> str:
         return "cpu"
     import torch
 
-    gpus, mps = torch.cuda.device_count() if torch.cuda.is_available() else 0, torch.backends.mps.is_available()
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    mps = torch.backends.mps.is_available()
     if device == "auto":
-        processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # torchrun starts one for each GPU
-        return ",".join(map(str, range(processes))) if gpus else "mps" if mps else "cpu"
-    if not (mps if device == "mps" else all(int(index) < gpus for index in device.split(","))):
-        raise InputError(
-            f"device={device} isn't available: torch sees {gpus} CUDA devices{' and MPS' * mps}. Use auto."
-        )
+        if gpus:
+            processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # torchrun starts one for each GPU
+            return ",".join(map(str, range(processes)))
+        return "mps" if mps else "cpu"
+    available = mps if device == "mps" else all(int(index) < gpus for index in device.split(","))
+    if not available:
+        seen = f"{gpus} CUDA devices and MPS" if mps else f"{gpus} CUDA devices"
+        raise InputError(f"device={device} isn't available: torch sees {seen}. Use auto.")
     return device
+
+
+def device_kind(device: str) -> str:
+    """`cpu`, `mps` or `cuda`, for a resolved device."""
+    return device if device in ("cpu", "mps") else "cuda"
+
+
+def first_gpu(device: str) -> int:
+    """Of resolved CUDA indexes. Detection uses one GPU."""
+    return int(device.split(",")[0])
