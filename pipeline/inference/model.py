@@ -20,8 +20,8 @@ from pipeline.stored import read_document, write_document
 ONNX, OPENVINO, OPENVINO_INT8 = "network.onnx", "network.xml", "network_int8.xml"
 BOX_BRANCH = "box_branch.npz"
 DECODED_ONNX = "network_decoded.onnx"  # for TensorRT
-SEEN = "seen.bin"
-SECOND_LOOK = "second_look"  # a folder
+SEEN = "seen.npz"
+SECOND_LOOK_FILES = "second_look*"
 PORTABLE = "portable/model.onnx"
 
 
@@ -97,8 +97,8 @@ class Model:
         folder.mkdir(parents=True, exist_ok=True)
         for name in {*_own_files(self.folder), *self.manifest.digests}:
             shutil.copyfile(self.file(name), folder / Path(name).name)
-        if (self.folder / SECOND_LOOK).is_dir():
-            shutil.copytree(self.folder / SECOND_LOOK, folder / SECOND_LOOK, dirs_exist_ok=True)
+        for path in self.folder.glob(SECOND_LOOK_FILES):
+            shutil.copyfile(path, folder / path.name)
         weights = folder / (STANDARD_ONNX if self.is_standard_onnx else CHECKPOINT)
         shutil.copyfile(self.checked_weights(), weights)
         return Model(folder, weights, msgspec.structs.replace(self.manifest, digests={}, portable=None))
