@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 def _call(command: str, keys: dict[str, Any]) -> Any:
     from pipeline.config.request import Request
     from pipeline.config.values import Given
-    from pipeline.launch import launch, stage
+    from pipeline.launch import Output, launch, stage
 
-    return launch(Request(command, stage(command).Config, given=Given(keys)), lambda result: None)
+    return launch(Request(command, stage(command).Config, given=Given(keys)), Output())
 
 
 def demo(**keys: Any) -> Result:

@@ -1,8 +1,8 @@
 """Runs a request: once, as shards, or as a sweep, the last two through Hydra's launcher."""
 
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,14 @@ from pipeline.runs import Result, Show, start_run
 
 SWEPT = ("train", "run", "evaluate")
 FULL_INSTALL = "pip install -c constraints.txt ."
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where results and logs go. It travels with each job, since a launcher may start that in another process."""
+
+    show: Show = lambda result: None
+    logs: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 @dataclass(frozen=True)
@@ -57,17 +65,17 @@ def stage(command: str) -> Any:
         return importlib.import_module(f"pipeline.stages.{command}")
 
 
-def launch(request: Request, show: Show) -> Any:
+def launch(request: Request, output: Output) -> Any:
     config, keys = request.resolve()
     shards = getattr(config, "shards", 1)
     if getattr(config, "shard", None) is not None:
         raise InputError("shard= is set by the launcher. Give shards=N alone.")
     if shards == 1 and any(word.lstrip("+").startswith(("hydra.", "hydra/")) for word in request.overrides):
         raise InputError("Hydra's own keys take effect only with --multirun or shards=. For the folder, use out=.")
-    with _naming_the_install(request.command), start_run(request.command, config.out, keys, show) as run:
+    with _naming_the_install(request.command), start_run(request.command, config.out, keys, output.show) as run:
         if shards > 1:
             sharded = replace(request, overrides=[*request.overrides, f"shard=range({shards})"])
-            for job in _multirun(sharded, run.out / "shards", show):
+            for job in _multirun(sharded, run.out / "shards", output):
                 if job.problem:
                     raise InputError(f"Shard {job.name}: {job.problem}")
         result = stage(request.command).main(config, run)
@@ -76,7 +84,7 @@ def launch(request: Request, show: Show) -> Any:
     return result
 
 
-def sweep(request: Request, show: Show) -> Sweep:
+def sweep(request: Request, output: Output) -> Sweep:
     from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
@@ -90,22 +98,22 @@ def sweep(request: Request, show: Show) -> Sweep:
     configs = [replace(request, overrides=overrides).resolve()[0] for overrides in choices[0]]
     if any(getattr(config, "resume", None) or getattr(config, "shards", 1) > 1 for config in configs):
         raise InputError("resume= and shards= don't go with --multirun.")
-    with start_run("sweep", configs[0].out, {}, show) as run:
-        jobs = _multirun(request, run.out, show)
+    with start_run("sweep", configs[0].out, {}, output.show) as run:
+        jobs = _multirun(request, run.out, output)
         jobs.sort(key=lambda job: -(next(iter(job.figures.values()), None) or -1))
         result = Sweep(out=run.out, jobs=jobs)
         write_csv(run.out / "sweep.csv", *result.table())
-        show(result)
+        run.show(result)
         result.check()
     return result
 
 
-def _multirun(request: Request, folder: Path, show: Show) -> list[Job]:
+def _multirun(request: Request, folder: Path, output: Output) -> list[Job]:
     if any(redact(str(value)) != str(value) for value in request.given.values.values()):
         raise InputError("A launcher writes its jobs' keys to files. Give the password as ${oc.env:NAME}.")
     quiet = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
     overrides = [*request.overrides, *quiet, f"hydra.sweep.dir={quoted(str(folder.absolute()))}"]
-    job = partial(_job, request, show)
+    job = partial(_job, request, output)
     with our_configs():
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
@@ -113,16 +121,20 @@ def _multirun(request: Request, folder: Path, show: Show) -> list[Job]:
     return [done.return_value for batch in batches for done in batch]
 
 
-def _job(request: Request, show: Show, composed: DictConfig) -> Job:
+def _job(request: Request, output: Output, composed: DictConfig) -> Job:
     """One job, perhaps on another machine. Its failure is a row of the table, and doesn't stop the others."""
     folder = Path(HydraConfig.get().runtime.output_dir)
     job = Job(folder.name, list(HydraConfig.get().overrides.task))
     try:
         config, keys = replace(request, overrides=job.overrides).resolve(composed)
-        with _naming_the_install(request.command), start_run(request.command, folder, keys, show) as run:
+        with (
+            output.logs(),
+            _naming_the_install(request.command),
+            start_run(request.command, folder, keys, output.show) as run,
+        ):
             result = stage(request.command).main(replace(config, out=folder), run)
             job = replace(job, figures=result.figures())
-            show(result)
+            run.show(result)
             result.check()
     except (InputError, OSError, CheckFailed) as error:
         return replace(job, problem=redact(describe(error)), check_failed=isinstance(error, CheckFailed))

@@ -33,6 +33,7 @@ class RunRecord(Stored, frozen=True, tag=1, omit_defaults=True):
     data_digest: str | None = None
     weights: str | None = None  # what training starts from
     history: list[dict[str, Any]] | None = None  # a row for each epoch, once training has ended
+    left_out: list[str] | None = None  # sentences on what couldn't be done, for the report
 
 
 @dataclass(frozen=True, kw_only=True)

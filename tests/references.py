@@ -54,7 +54,7 @@ def ultralytics_eval(labels, predictions, image_count):
 
     import torch
 
-    from pipeline.yolo import setup  # noqa: F401
+    import pipeline.yolo.patches  # noqa: F401
 
     # isort: split
     from ultralytics.engine.validator import BaseValidator

@@ -92,6 +92,13 @@ def test_what_overrules_what(tmp_path, text, words, expected):
     assert (config.epochs, config.imgsz) == expected
 
 
+def test_a_preset_on_the_command_line_replaces_the_files(tmp_path):
+    assert (
+        from_file(tmp_path, "train", "preset: Fire", "preset=laptop").options
+        == resolved("train", "preset=laptop")[0].options
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

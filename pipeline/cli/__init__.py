@@ -50,13 +50,13 @@ def _run(command: str, words: Sequence[str]) -> None:
     from pipeline.cli.summaries import show
     from pipeline.config.request import Request
     from pipeline.config.words import to_overrides
-    from pipeline.launch import launch, stage, sweep
+    from pipeline.launch import Output, launch, stage, sweep
 
     kind, sweeping = stage(command).Config, any(flag in words for flag in SWEEP_FLAGS)
     overrides = to_overrides(command, kind, [word for word in words if word not in SWEEP_FLAGS], sweeping)
     start = sweep if sweeping else launch
     with printing_logs():
-        start(Request(command, kind, overrides), show)
+        start(Request(command, kind, overrides), Output(show, printing_logs))
 
 
 def _fail(message: str, code: int) -> int:

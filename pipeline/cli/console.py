@@ -25,7 +25,11 @@ class _Lines(logging.Handler):
 
 @contextmanager
 def printing_logs() -> Iterator[None]:
-    logger, handler = logging.getLogger("pipeline"), _Lines()
+    logger = logging.getLogger("pipeline")
+    if any(isinstance(handler, _Lines) for handler in logger.handlers):  # a sweep's job, in the sweep's own process
+        yield
+        return
+    handler = _Lines()
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ import msgspec
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.config.files import from_record, read_config
@@ -42,22 +43,24 @@ class Request:
     def resolve(self, composed: DictConfig | None = None) -> tuple[Any, dict[str, Any]]:
         """The typed config, and its keys as run.json records them. A launcher's job comes already `composed`."""
         with hydra_errors():
-            composed = compose_config(self.command, self.overrides) if composed is None else composed
-            typed_keys = {_key_of(override) for override in self.overrides}
-            direct = self._flat(self.given)
-            base: Any = OmegaConf.to_container(composed)
-            on_line = {key: value for key, value in _flattened(base).items() if key in typed_keys}
-            preset = next((one.partition("=")[2] for one in self.overrides if _key_of(one) == "preset"), None)
-            direct = self._preset(preset) | direct | on_line
+            typed = dict(override.lstrip("+").split("=", 1) for override in self.overrides)
+            direct = self._preset(typed.get("preset")) | self._flat(self.given)
+            if composed is None:
+                composed = compose_config(self.command, self.overrides)
+            base = _flattened(OmegaConf.to_container(composed))
+            direct |= {key: value for key, value in base.items() if key in typed}
             earlier, forced = self._earlier(direct)
-            values = _flattened(base) | self._flat(earlier) | direct | forced
+            if "preset" in typed or "preset" in self.given.values:
+                earlier.values.pop("preset", None)
+            chosen = self._flat(earlier) | direct | forced
+        values = base | chosen
 
         def source_of(key: str) -> Given:
             return self.given if key in direct else earlier
 
         references: dict[str, str] = {}
         for key, value in values.items():
-            if value == "???" and key in _missing(composed) and key not in direct:
+            if value == MISSING and key not in chosen:
                 raise InputError(f"Missing {key}=. See firesight {self.command} --help for examples.")
             values[key] = _looked_up(value, key, source_of(key), references)
         try:
@@ -115,10 +118,10 @@ class Request:
     def _preset(self, name: str | None) -> dict[str, Any]:
         if name in (None, "null"):
             return {}
-        with hydra_errors():
-            compose_config(self.command, [f"preset={name}"])  # its error lists the presets
-        values: Any = OmegaConf.to_container(compose_config(f"preset/{name}"))
-        return _flattened(values)
+        presets = sorted(path.name.removesuffix(".yaml") for path in (files("pipeline.conf") / "preset").iterdir())
+        if str(name).lower() not in presets:
+            raise InputError(f"preset={name} is unknown. Choose from {', '.join(presets)}.")
+        return _flattened(OmegaConf.to_container(compose_config(f"preset/{name.lower()}")))
 
 
 def legal_key(command: str, kind: type, key: str) -> str:
@@ -173,15 +176,7 @@ def hydra_errors() -> Iterator[None]:
         raise InputError(f"{first}. Choose from {', '.join(options)}." if options else f"{first}.") from None
 
 
-def _key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+")
-
-
-def _missing(composed: DictConfig) -> list[Any]:
-    return [key for key in composed if OmegaConf.is_missing(composed, str(key))]
-
-
-def _flattened(values: dict[str, Any]) -> dict[str, Any]:
+def _flattened(values: Any) -> dict[str, Any]:
     if not isinstance(values.get("options"), dict):
         return values
     options = {f"options.{key}": value for key, value in values["options"].items()}

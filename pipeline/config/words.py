@@ -35,6 +35,8 @@ def to_overrides(command: str, kind: type, words: Sequence[str], sweeping: bool 
         hint = types.get(key)
         if key.startswith("options."):
             overrides.append(f"++{key}={value}")
+        elif key == "preset":
+            overrides.append(f"{key}={value.lower()}")
         elif not is_text(hint) or (value == "null" and is_optional(hint)):
             overrides.append(f"{key}={value}")
         elif is_list(hint) and not (sweeping and value[:1] not in "[{"):
