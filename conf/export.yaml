@@ -1,10 +1,11 @@
-# Make the fastest form of a model that keeps its accuracy, and choose its thresholds.
+# Make the fastest form of a model that keeps its accuracy, and choose its box merging and thresholds.
 #   firesight export model=best.pt data=data.yaml
 #   firesight export model=best.pt data=data.yaml imgsz=640 target_recall=0.9
 defaults:
   - /shared/model@_here_
   - /shared/rename@_here_
   - /shared/threshold@_here_
+  - /shared/second_look@_here_
   - /shared/common@_here_
   - _self_
 

@@ -3,14 +3,19 @@
 import logging
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from pipeline.boxes import Merging
 from pipeline.errors import InputError
 from pipeline.files import building, cache_folder, file_digest
 from pipeline.inference.libraries import import_openvino
 from pipeline.inference.manifest import Manifest
-from pipeline.inference.model import BOX_BRANCH, ONNX, OPENVINO, Model
+from pipeline.inference.model import BOX_BRANCH, LESSONS, ONNX, OPENVINO, SEEN, Model
 from pipeline.model_paths import MANIFEST, ModelPaths
 from pipeline.stored import read_document
+
+if TYPE_CHECKING:
+    from pipeline.yolo.network import Network
 
 CACHE_VERSION = 2  # raise it when the same weights would be converted to something else
 log = logging.getLogger(__name__)
@@ -43,6 +48,19 @@ def _open_whole(folder: Path, weights: Path) -> Model:
     return model.changed(digests={})  # each was just checked
 
 
+def unconverted_model(weights: Path) -> Model:
+    """A checkpoint with no folder of its own. Only the torch runtimes can run it."""
+    from pipeline.yolo.network import Network
+
+    return Model(weights.parent, weights, _manifest(Network(weights), file_digest(weights)))
+
+
+def _manifest(network: "Network", digest: str) -> Manifest:
+    record = network.record
+    merging = getattr(record, "merging", None) or Merging()
+    return Manifest(network.names, network.imgsz, network.strides, digest, record.thresholds, merging)
+
+
 def _convert(weights: Path, digest: str, folder: Path) -> None:
     from pipeline.yolo.network import Network
 
@@ -51,7 +69,7 @@ def _convert(weights: Path, digest: str, folder: Path) -> None:
     openvino = import_openvino()
     # Unlike read_model, this joins each SiLU into one operation, which INT8 convolutions then absorb.
     openvino.save_model(openvino.convert_model(folder / ONNX), folder / OPENVINO, compress_to_fp16=False)
-    manifest = Manifest(network.names, network.imgsz, network.strides, digest)
-    Model(folder, weights, manifest).save(
-        thresholds=network.own.get("thresholds"), trained_on=network.own.get("trained_on")
-    )
+    for name, content in ((SEEN, network.record.seen), (LESSONS, network.record.lessons)):
+        if content:
+            (folder / name).write_bytes(content)
+    Model(folder, weights, _manifest(network, digest)).save(trained_on=network.record.trained_on)

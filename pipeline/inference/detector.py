@@ -95,14 +95,20 @@ class Detector:
         `parallel` gives each core its own frame, for throughput. Otherwise all cores share one, for latency.
         """
         mode = self.tiles if tiles is None else _tile_mode(tiles)
+        view = self.whole_view(parallel)
+        with self._lock:
+            if (parallel, mode) not in self._predictors:
+                self._predictors[parallel, mode] = Tiled(view, self.imgsz, mode, self._max_det)
+            return self._predictors[parallel, mode]
+
+    def whole_view(self, parallel: bool) -> WholeView:
+        """The Predictor without tiles. The runtime starts on the first call."""
         with self._lock:
             if parallel not in self._views:
                 backend = self._runtime.start(self.model, self.device, self.imgsz, parallel)
                 view = WholeView(self.model, backend, self.imgsz, self.thresholds, self.merging, self._max_det)
                 self._views[parallel] = view
-            if (parallel, mode) not in self._predictors:
-                self._predictors[parallel, mode] = Tiled(self._views[parallel], self.imgsz, mode, self._max_det)
-            return self._predictors[parallel, mode]
+            return self._views[parallel]
 
     def detect(self, frames: Any, parallel: bool) -> list[Boxes]:  # TRANSITIONAL
         return self.predictor(parallel)(frames)

@@ -21,8 +21,9 @@ ONNX, OPENVINO, OPENVINO_INT8 = "network.onnx", "network.xml", "network_int8.xml
 BOX_BRANCH = "box_branch.npz"
 DECODED_ONNX = "network_decoded.onnx"  # for TensorRT
 SEEN = "seen.npz"
-SECOND_LOOK_FILES = "second_look*"
+LESSONS = "second_look_lessons.npz"
 PORTABLE = "portable/model.onnx"
+OWN_FILES = ("network*", BOX_BRANCH, SEEN, "second_look*")
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,6 @@ class Model:
         folder.mkdir(parents=True, exist_ok=True)
         for name in {*_own_files(self.folder), *self.manifest.digests}:
             shutil.copyfile(self.file(name), folder / Path(name).name)
-        for path in self.folder.glob(SECOND_LOOK_FILES):
-            shutil.copyfile(path, folder / path.name)
         weights = folder / (STANDARD_ONNX if self.is_standard_onnx else CHECKPOINT)
         shutil.copyfile(self.checked_weights(), weights)
         return Model(folder, weights, msgspec.structs.replace(self.manifest, digests={}, portable=None))
@@ -115,4 +114,4 @@ class Model:
 
 
 def _own_files(folder: Path) -> list[str]:
-    return sorted(path.name for pattern in ("network*", BOX_BRANCH, SEEN) for path in folder.glob(pattern))
+    return sorted(path.name for pattern in OWN_FILES for path in folder.glob(pattern))

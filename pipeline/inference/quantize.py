@@ -13,8 +13,12 @@ from pipeline.inference.letterbox import Letterbox
 from pipeline.inference.libraries import import_openvino
 from pipeline.inference.model import OPENVINO, OPENVINO_INT8, Model
 
+CALIBRATION_IMAGES = 200
 
-def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
+
+def write_int8(model: Model, paths: Sequence[Path]) -> None:
+    """Adds it to the model's folder, calibrated at the model's imgsz on a fixed sample of these images."""
+    images = [paths[at] for at in np.random.default_rng(0).permutation(len(paths))[:CALIBRATION_IMAGES]]
     openvino = import_openvino()
     logging.getLogger("torch.utils.cpp_extension").addFilter(lambda record: False)  # nncf makes it look for CUDA
     import nncf
@@ -23,7 +27,7 @@ def write_int8(model: Model, images: Sequence[Path], imgsz: int) -> None:
 
     def canvas(path: Path) -> np.ndarray:
         pixels = read_image(path)
-        letterbox = Letterbox.fit(pixels.shape[0], pixels.shape[1], imgsz, max(model.manifest.strides))
+        letterbox = Letterbox.fit(pixels.shape[0], pixels.shape[1], model.manifest.imgsz, max(model.manifest.strides))
         return letterbox.apply(pixels)[None]
 
     with contextlib.redirect_stdout(io.StringIO()):

@@ -18,6 +18,13 @@ MOST_TILE_AREAS = 150
 log = logging.getLogger(__name__)
 
 
+def wants_tiles(mode: str, long_side: int, imgsz: int) -> bool:
+    """Whether `tiles=mode` applies to a frame with this long side."""
+    if mode == "auto":
+        return long_side > LONGEST_UNTILED and long_side >= LEAST_SHRINKING * imgsz
+    return mode == "true" and long_side > imgsz
+
+
 class Tiled:
     """A Predictor. To spend a budget, call `whole`, then `look` at some tiles of the `plan`, then `merge`."""
 
@@ -34,9 +41,7 @@ class Tiled:
         """(tiles, 4) whole-pixel corners, the same for every frame of this size. Empty if the frame is not tiled."""
         require_frame(frame)
         height, width = frame.shape[:2]
-        longest = max(height, width)
-        large = longest > LONGEST_UNTILED and longest >= LEAST_SHRINKING * self._side
-        if self._mode == "false" or longest <= self._side or (self._mode == "auto" and not large):
+        if not wants_tiles(self._mode, max(height, width), self._side):
             return np.zeros((0, 4), np.int64)
         return tile_grid(width, height, max(self._side, math.isqrt(height * width // MOST_TILE_AREAS)))
 

@@ -2,139 +2,99 @@
 
 from __future__ import annotations
 
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+import logging
 from dataclasses import dataclass
-from itertools import cycle, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pipeline.config.hints import Location, Share
-from pipeline.config.keys import (
-    CommonKeys,
-    RenameKeys,
-    ThresholdKeys,
-)
+from pipeline.config.keys import CommonKeys, RenameKeys, SecondLookKeys, ThresholdKeys
 from pipeline.config.model_keys import ModelKeys
-from pipeline.errors import InputError
 from pipeline.runs import Result, Run
 
 if TYPE_CHECKING:
-    from pipeline.boxes import Array
-    from pipeline.inference import Detector
-    from pipeline.inference.model import Model
+    from pipeline.boxes import Merging
+    from pipeline.inference.manifest import Portable, Variant
+    from pipeline.metrics.operating import Thresholds
 
-CALIBRATION_IMAGES, TIMED_IMAGES, TIMED_SECONDS = 200, 32, 1.0
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(ModelKeys, RenameKeys, ThresholdKeys, CommonKeys):
+class Config(ModelKeys, RenameKeys, ThresholdKeys, SecondLookKeys, CommonKeys):
     data: Location
     max_map_loss: Share
     max_map50_loss: Share
 
 
-def main(config: Config, run: Run) -> Result:
-    export(config, run.out)
-    return Result(out=run.out)
+@dataclass(frozen=True, kw_only=True)
+class ExportResult(Result):
+    """`out` is the export folder, which `model=` and `Detector` accept. Scores are COCO's, on val."""
+
+    runtime: str  # the fastest accurate one, and the folder's default
+    map50: float  # of that runtime
+    map: float
+    fps: float
+    variants: dict[str, Variant]  # every runtime that was tried
+    imgsz: int
+    merging: Merging
+    thresholds: Thresholds
+    portable: Path  # the ONNX file for other programs
+    portable_score: Portable
+
+    def figures(self) -> dict[str, float | None]:
+        return {"val mAP50-95": self.map, "val mAP50": self.map50, "fps": self.fps}
 
 
-def export(config: Config, folder: Path) -> None:
-    import numpy as np
+def main(config: Config, run: Run) -> ExportResult:
+    return export(config, run.out)
 
-    from pipeline.data.images import read_image
+
+def export(config: Config, folder: Path) -> ExportResult:
+    """Into `folder`, which becomes a model only at the very end."""
     from pipeline.data.opening import Data
-    from pipeline.data.predictions.joining import Predictions, join
-    from pipeline.evaluation.thresholds import Rule, relabelled
-    from pipeline.inference import Detector
-    from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
+    from pipeline.evaluation.calibration import Validation, calibrate
+    from pipeline.evaluation.thresholds import Rule
+    from pipeline.evaluation.variants import delivered_score, measure_runtimes, score_portable
+    from pipeline.inference.detector import input_size
+    from pipeline.inference.portable import write_portable
     from pipeline.inference.quantize import write_int8
-    from pipeline.metrics import evaluate
-    from pipeline.report.tables import print_table
+    from pipeline.inference.runtimes import EXACT_ON_CPU
     from pipeline.yolo.devices import resolve_device
 
     rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
-    device, data, source = resolve_device(config.device), Data.open(config.data), config.open_model()
-    val, train = data.read("val"), data.read("train").image_paths()
-    if not len(val.boxes):
-        raise InputError(f"{data.path}: val has no boxes, so accuracy can't be checked.")
-    imgsz = Detector(source, imgsz=config.imgsz, device="cpu").imgsz
-    model = source.copy_to(folder)
-    print("Calibrating INT8 on the training split.")
-    write_int8(
-        model, [train[at] for at in np.random.default_rng(0).permutation(len(train))[:CALIBRATION_IMAGES]], imgsz
+    device = resolve_device(config.device)
+    data = Data.open(config.data)
+    source = config.open_model()
+    source.checkpoint()
+    val = Validation(data.read("val"), source.names, config.renames)
+    val.check(rule, data.path)
+    train = data.read("train")
+
+    model = source.copy_to(folder).changed(imgsz=input_size(source, config.imgsz))
+    calibration = calibrate(model, val, EXACT_ON_CPU, "cpu")
+    model = model.changed(merging=calibration.merging, thresholds=calibration.thresholds)
+    log.info("Calibrating INT8 on the training split.")
+    write_int8(model, train.image_paths())
+    measured = measure_runtimes(model, val, device, config.max_map_loss, config.max_map50_loss)
+    runtime = measured.fastest()
+    chosen = measured.variants[runtime]
+    model = model.changed(runtime=runtime, cpu_runtime=measured.fastest(cpu_only=True), variants=measured.variants)
+    thresholds = val.thresholds(delivered_score(model, val, chosen.device, measured.scores[runtime]), rule)
+    model = model.changed(thresholds=thresholds)
+    portable = write_portable(model)
+    portable_score = score_portable(portable, val)
+    model.save(portable=portable_score)
+    return ExportResult(
+        out=folder,
+        runtime=runtime,
+        map50=chosen.map50,
+        map=chosen.map,
+        fps=chosen.fps,
+        variants=measured.variants,
+        imgsz=model.manifest.imgsz,
+        merging=calibration.merging,
+        thresholds=thresholds,
+        portable=portable,
+        portable_score=portable_score,
     )
-
-    # Timed on one frame shape, as a camera gives.
-    shape = Counter(map(tuple, val.sizes.tolist())).most_common(1)[0][0]
-    frames = [
-        read_image(val.image_paths()[at]) for at in np.flatnonzero((val.sizes == shape).all(axis=1))[:TIMED_IMAGES]
-    ]
-    variants: dict[str, dict[str, Any]] = {}
-    found = {}
-    for runtime, on in _candidates(model, device):
-        scorer = Detector(model, imgsz=imgsz, conf=LEAST_CONFIDENCE, runtime=runtime, device=on)
-        predictions = Predictions(predict(scorer, val.image_paths(), runtime), model.names)
-        labels, found[runtime] = join(val, predictions, config.renames)
-        figures = evaluate(labels.boxes, found[runtime], labels.names, ["coco"])["coco"].figures
-        exact = variants.get("openvino-fp32", figures)
-        accurate = (
-            exact["map"] - figures["map"] <= config.max_map_loss
-            and exact["map50"] - figures["map50"] <= config.max_map50_loss
-        )
-        rates = _rates(Detector(model, imgsz=imgsz, runtime=runtime, device=on), frames)
-        variants[runtime] = {
-            "device": on,
-            "map50": figures["map50"],
-            "map": figures["map"],
-            **rates,
-            "accurate": accurate,
-        }
-
-    ranked = sorted(
-        (name for name, row in variants.items() if row["accurate"]), key=lambda name: -variants[name]["fps"]
-    )
-    thresholds = rule.choose(labels, found[ranked[0]], "val")
-    own = relabelled(thresholds["per_class"], model.names, labels.names, config.renames, back=True)
-    model.save(
-        imgsz=imgsz,
-        runtime=ranked[0],
-        cpu_runtime=next(name for name in ranked if variants[name]["device"] == "cpu"),
-        variants=variants,
-        thresholds=thresholds | {"per_class": own},
-    )
-    verdicts = {name: "" if row["accurate"] else "loses too much" for name, row in variants.items()} | {
-        ranked[0]: "chosen"
-    }
-    rows = [
-        [name, row["map50"], row["map"], round(row["fps"]), round(row["network_fps"]), verdicts[name]]
-        for name, row in variants.items()
-    ]
-    print_table(["runtime", "val mAP50", "mAP50-95", "fps", "bare network fps", ""], rows)
-
-
-def _candidates(model: Model, device: str) -> Iterator[tuple[str, str]]:
-    from pipeline.inference.runtimes import RUNTIMES
-    from pipeline.yolo.devices import device_kind
-
-    for runtime in RUNTIMES.values():
-        for on in dict.fromkeys(["cpu", device]):
-            if device_kind(on) in runtime.tried_on and runtime.is_available():
-                runtime.write(model)
-                yield runtime.name, on
-
-
-def _rates(detector: Detector, frames: list[Array]) -> dict[str, float]:
-    detector.predictor(parallel=True).warm_up(frames[0])
-    fps = _per_second(lambda: detector.stream(cycle(frames)), 1)
-    return {"fps": fps, "network_fps": fps}
-
-
-def _per_second(start: Callable[[], Iterator[object]], batch: int) -> float:
-    results, done = start(), 0
-    list(islice(results, 4 * batch))
-    began = time.perf_counter()
-    while time.perf_counter() - began < TIMED_SECONDS:
-        done += len(list(islice(results, 4 * batch)))
-    return done / (time.perf_counter() - began)

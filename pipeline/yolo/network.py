@@ -9,15 +9,13 @@ import copy
 import warnings
 from pathlib import Path
 
-from pipeline.yolo import checkpoints
-
-# isort: split
 import numpy as np
 import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import C2f, Conv
 
 from pipeline.boxes import Array
+from pipeline.yolo import checkpoints
 
 
 class Network:
@@ -26,9 +24,7 @@ class Network:
     def __init__(self, weights: Path) -> None:
         model, checkpoint = checkpoints.load(weights)
         head = model.model[-1]
-        if head.cv2 is None:  # a fused YOLO26 may have only its one-to-one head left
-            head.cv2, head.cv3 = head.one2one_cv2, head.one2one_cv3
-        head.end2end = False  # as Ultralytics' predict and val do by default
+        head.end2end = False  # YOLO26 runs its one-to-many branch with NMS, as in Ultralytics' predict and val
         self._model = model.fuse(verbose=False).eval().requires_grad_(False)
         for block in self._model.modules():
             if type(block) is C2f:
@@ -37,7 +33,7 @@ class Network:
         self.names = [str(model.names[index]) for index in range(len(model.names))]
         self.imgsz: int = max(size) if isinstance(size, list | tuple) else size
         self.strides = [int(stride) for stride in head.stride]
-        self.own = checkpoint.get(checkpoints.OWN_KEY, {})
+        self.record = checkpoints.record(checkpoint, weights)
 
     def decoded(self) -> nn.Module:
         """(batch, height, width, 3) uint8 BGR -> (batch, cells, 6) float32 x1, y1, x2, y2, score and class."""

@@ -7,9 +7,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.yolo.network import Network
-
-# isort: split
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,6 +14,8 @@ from torch import Tensor
 from pipeline.boxes import Array
 from pipeline.errors import InputError
 from pipeline.yolo.devices import device_kind, first_gpu
+from pipeline.yolo.gpu import is_out_of_memory
+from pipeline.yolo.network import Network
 
 CALLS_BEFORE_CAPTURE = 3
 MOST_GRAPHS = 8
@@ -31,11 +30,10 @@ class DeviceNetwork:
         kind = device_kind(device)
         self.device = torch.device("cuda", first_gpu(device)) if kind == "cuda" else torch.device(kind)
         self._turn: AbstractContextManager = _ONE_AT_A_TIME if exclusive or kind == "mps" else nullcontext()
-        self.dtype = torch.half if half else torch.float
-        self.source = Network(weights)
-        network = self.source.decoded()
+        network = Network(weights).decoded()
+        dtype = torch.half if half else torch.float
         with self._using_device():
-            self._network = network.to(self.device, self.dtype, memory_format=torch.channels_last)
+            self._network = network.to(self.device, dtype, memory_format=torch.channels_last)
 
     @contextmanager
     def _using_device(self) -> Iterator[None]:
@@ -43,8 +41,8 @@ class DeviceNetwork:
         try:
             with self._turn, current, torch.no_grad():
                 yield
-        except RuntimeError as error:  # MPS and cuDNN don't raise torch.OutOfMemoryError
-            if "out of memory" not in str(error):
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
                 raise
             raise InputError(
                 f"The GPU ({self.device}) is out of memory. Close other programs that use it, lower imgsz=, "

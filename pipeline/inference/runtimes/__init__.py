@@ -36,7 +36,7 @@ RUNTIMES = {
         Runtime("tensorrt", on_tensorrt.start, CUDA, CUDA, on_tensorrt.is_available, on_tensorrt.write),
     )
 }
-EXACT_ON_CPU, EXACT_ON_GPU, FOR_STANDARD_ONNX = "openvino-fp32", "torch-fp32", "onnx"
+EXACT_ON_CPU, EXACT_IN_TORCH, FOR_STANDARD_ONNX = "openvino-fp32", "torch-fp32", "onnx"
 OpenVinoRuntime = on_openvino.OpenVino  # TRANSITIONAL
 
 
@@ -64,4 +64,4 @@ def choose_runtime(model: Model, name: str, device: str) -> tuple[Runtime, str]:
         return wanted, device
     if kind == "cpu":
         return RUNTIMES.get(model.manifest.cpu_runtime or "", RUNTIMES[EXACT_ON_CPU]), device
-    return RUNTIMES[EXACT_ON_GPU], device
+    return RUNTIMES[EXACT_IN_TORCH], device

@@ -20,15 +20,15 @@ _FIRST_CALL = threading.Lock()
 
 
 def start(file: str, half: bool, model: Model, device: str, imgsz: int, parallel: bool) -> "OpenVino":
-    precision = _native_16_bits() if half else None
+    precision = native_16_bits() if half else None
     return OpenVino(model, file, precision or "f32", parallel)
 
 
 def has_16_bits() -> bool:
-    return _native_16_bits() is not None
+    return native_16_bits() is not None
 
 
-def _native_16_bits() -> str | None:
+def native_16_bits() -> str | None:
     """The 16-bit format that this CPU computes natively, in OpenVINO's spelling."""
     abilities = import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return next((name.lower().replace("fp", "f") for name in ("BF16", "FP16") if name in abilities), None)
