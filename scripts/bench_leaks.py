@@ -9,7 +9,7 @@ import numpy as np
 from common import table
 
 from pipeline.data.audit.fingerprints import fingerprint
-from pipeline.data.audit.leaks import relate
+from pipeline.data.audit.related import relate
 from pipeline.data.images import find_images, read_image
 
 RANDOM = np.random.default_rng(0)

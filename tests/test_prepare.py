@@ -1,9 +1,5 @@
-import hashlib
 import pickle
 import shutil
-import threading
-from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import cv2
@@ -14,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.boxes import Boxes
-from pipeline.data import presets
-from pipeline.data.audit import leaks
+from pipeline.data.audit import search
 from pipeline.data.labelset import LabelSet
 from pipeline.data.splits import complete_splits
 
@@ -99,7 +94,7 @@ def leaky(tmp_path):
 
 
 def test_planted_leaks_are_found_and_resplitting_ends_them(cli, leaky, page, monkeypatch):
-    monkeypatch.setattr(leaks, "TILE", 16)
+    monkeypatch.setattr(search, "ROWS", 16)
     audit, out = audited(cli, leaky)
     kinds = {leak["file"].split(".")[0].split("_")[0]: leak["kind"] for leak in audit["leaks"]}
     near = dict.fromkeys(["resized", "flipped", "turned", "noisy", "padded"], "near copy")
@@ -142,7 +137,7 @@ def test_a_split_keeps_groups_whole_and_classes_in_proportion(scenes, seed):
     count = len(groups)
     boxes = Boxes([[0, 0, 5, 5]] * count, classes, images=range(count))
     labels = LabelSet(list(map(str, range(count))), [None] * count, np.full((count, 2), 10), ["a", "b"], boxes)
-    splits = complete_splits(labels, np.full(count, ""), groups, seed)
+    splits = complete_splits(labels, np.full(count, ""), groups, np.random.default_rng(seed).random(count)[groups])
     assert all(len(set(splits[groups == group])) == 1 for group in set(groups))
     for kind in (0, 1):
         assert (splits[classes == kind] == "train").sum() == pytest.approx(0.7 * (classes == kind).sum(), abs=6)
@@ -163,46 +158,4 @@ def test_real_datasets(cli):
     assert [counts["images"] for counts in audit["splits"].values()] == [877, 47, 55]
     assert audit["splits"]["val"]["leaked_images"] == 47 and audit["splits"]["test"]["leaked_images"] > 45
     assert audit["whole_frame_classes"] == ["default"]
-    assert presets.folder_digest(SHARED / "data/fire-8") == presets.PRESETS["fire8"].sha256
     assert len(audited(cli, SHARED / "data/hot-fire")[0]["leaks"]) < 10
-
-
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """Serves a dataset's zip on loopback, and cuts the first download short."""
-    monkeypatch.setenv("FIRESIGHT_CACHE", str(tmp_path / "cache"))
-    root = yolo_dataset(tmp_path / "repo/main/datasets/fire-8", count=40, config="names: [fire, default]")
-    content, starts = Path(shutil.make_archive(str(tmp_path / "set"), "zip", tmp_path / "repo")).read_bytes(), []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            starts.append(start := int(self.headers.get("Range", "bytes=0-")[6:-1]))
-            self.send_response(206 if start else 200)
-            self.send_header("Content-Length", str(len(content) - start))
-            self.end_headers()
-            self.wfile.write(content[start:] if len(starts) > 1 else content[: len(content) // 2])
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        digests = {"dfire": hashlib.sha256(content).hexdigest(), "fire8": presets.folder_digest(root)}
-        for name, digest in digests.items():
-            preset = replace(presets.PRESETS[name], url=f"http://127.0.0.1:{server.server_port}/", sha256=digest)
-            monkeypatch.setitem(presets.PRESETS, name, preset)
-        yield starts
-        server.shutdown()
-
-
-@pytest.mark.parametrize(("name", "classes"), [("dfire", ["fire", "default"]), ("fire8", ["fire"])])
-def test_a_preset_resumes_is_checked_and_is_cached(cli, mirror, name, classes):
-    assert "manual download" in cli("prepare", data=name, code=2).error
-    for _ in range(2):
-        result = cli("prepare", data=name)
-        assert "Licence: CC" in result.text and load(result.out / "audit.json")["classes"] == classes
-    assert len(mirror) == 2 and mirror[1] > 0
-
-
-@pytest.mark.parametrize("name", ["dfire", "fire8"])
-def test_a_preset_with_another_digest_is_refused(cli, mirror, monkeypatch, name):
-    mirror.append(0)
-    monkeypatch.setitem(presets.PRESETS, name, replace(presets.PRESETS[name], sha256="0" * 64))
-    assert "doesn't match its digest" in cli("prepare", data=name, code=2).error

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from pipeline.config.hints import Count, Location, Seed, Share, Split
+from pipeline.config.hints import Count, Location, Seed, Share, Side, Split
 from pipeline.errors import InputError
 
 
@@ -39,8 +39,9 @@ class SplitKeys:
 @dataclass(frozen=True, kw_only=True)
 class DatasetKeys(RenameKeys):
     data: list[Location]
-    negatives: Path | None
+    negatives: list[Path]
     resplit: bool
+    tile_size: Side | None
     seed: Seed
 
 

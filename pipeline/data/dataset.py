@@ -8,16 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.boxes import Array, Boxes
+from pipeline.boxes import Array
 from pipeline.data.audit.fingerprints import Fingerprints, fingerprint
-from pipeline.data.audit.leaks import Relations, relate, require_auditable
+from pipeline.data.audit.related import Relations, relate, require_auditable
 from pipeline.data.classes import Renames, require_classes
-from pipeline.data.formats.yolo import relative_names
-from pipeline.data.images import find_images
-from pipeline.data.labelset import UNSPLIT, LabelSet, concatenate, header_or_none
-from pipeline.data.layout import find_splits
-from pipeline.data.presets import resolve
-from pipeline.data.splits import complete_splits
+from pipeline.data.labelset import SPLITS, UNSPLIT, LabelSet, concatenate, fire_free
+from pipeline.data.merging import class_warnings
+from pipeline.data.opening import Data
+from pipeline.data.splits import complete_splits, draws_of, with_negatives
 from pipeline.errors import InputError
 
 SMALLEST_SIDE = 10  # Ultralytics skips smaller images
@@ -25,61 +23,123 @@ SMALLEST_SIDE = 10  # Ultralytics skips smaller images
 
 @dataclass(frozen=True)
 class Dataset:
+    sources: Sequence[str]
     labels: LabelSet  # all splits together
     splits: Array  # (images,) "train", "val" or "test"
+    negative: Array  # (images,) whether it came from `negatives=`
     prints: Fingerprints
     relations: Relations
-    published: bool  # whether every image is in the split that its publisher chose
+    published: bool  # whether every labelled image is in the split that its publisher chose
+    warnings: Sequence[str]  # on its classes
 
     def rows(self, split: str) -> Array:
         return np.flatnonzero(self.splits == split)
 
+    def parts(self) -> dict[str, LabelSet]:
+        """Each split that has an image."""
+        return {split: self.labels.take(self.rows(split)) for split in SPLITS if split in self.splits}
 
-def fire_free(paths: Sequence[Path]) -> LabelSet:
-    sizes = np.array([header[:2] if (header := header_or_none(path)) else (0, 0) for path in paths])
-    return LabelSet(relative_names(paths), list(paths), sizes, [], Boxes())
+    def obstacle(self) -> str | None:
+        """Why it can be audited but not trained on, if so."""
+        labelled, boxed = self.splits[~self.negative], self.splits[self.labels.boxes.images]
+        if not len(boxed):
+            return "No readable image has a box. Label some, or merge it with a labelled dataset: data=[a,b]."
+        if "train" not in labelled:
+            return "It has no train split. Give resplit=true."
+        if "val" not in labelled:
+            return (
+                "There aren't enough unrelated images for both training and validation; frames of one camera or video "
+                "count as one. Add other scenes, or merge it with another dataset: data=[a,b]."
+            )
+        for split in ("train", "val"):
+            if split not in boxed:
+                return f"No {split} image has a box. Check its labels, or give resplit=true."
+        return None
+
+    def require_trainable(self) -> None:
+        if obstacle := self.obstacle():
+            raise InputError(f"{', '.join(self.sources)}: {obstacle}")
+
+
+@dataclass(frozen=True)
+class _Part:
+    origin: int  # its place in `data=`; the negatives come last
+    split: str
+    labels: LabelSet
 
 
 def load_dataset(
     sources: Sequence[str],
     renames: Renames | None = None,
-    negatives: Path | Sequence[Path] | None = None,
+    negatives: Sequence[Path] = (),
     resplit: bool = False,
     seed: int = 0,
 ) -> Dataset:
-    """`negatives`, a folder or a list of images, join the training split as backgrounds."""
-    if not sources:
-        raise InputError("Missing data=. Give a data.yaml, a folder, a zip or a preset.")
-    parts: list[tuple[int, str, LabelSet]] = []
-    for origin, source in enumerate(sources):
-        path, own_renames = resolve(source)
-        for split, read in find_splits(path).items():
-            part = read().renamed(own_renames)
-            prefix = f"set{origin + 1}/" * (len(sources) > 1)
-            parts.append(
-                (origin, UNSPLIT if resplit else split, replace(part, files=[prefix + name for name in part.files]))
-            )
+    """`negatives` are fire-free image files. They join train, and some join val."""
+    parts, warnings = _read(sources, renames or {})
+    if negatives and Path(negatives[0]).is_dir():
+        negatives = [path.absolute() for folder in negatives for path in sorted(folder.rglob("*.*"))]
     if negatives:
-        part = fire_free(find_images(negatives.absolute()) if isinstance(negatives, Path) else negatives)
-        parts.append((len(sources), "train", replace(part, files=[f"negatives/{name}" for name in part.files])))
-    labels = concatenate([part for _, _, part in parts])
+        parts.append(_Part(len(sources), UNSPLIT, _below("negatives", fire_free(negatives))))
+    labels = concatenate([part.labels for part in parts])
     require_auditable(len(labels))
-    require_classes(renames or {}, labels.names, "rename")
-    labels = labels.renamed(renames or {})
-    origins, published = (np.repeat([part[at] for part in parts], [len(part[2]) for part in parts]) for at in (0, 1))
+    counts = [len(part.labels) for part in parts]
+    origins = np.repeat([part.origin for part in parts], counts)
+    published = np.repeat([UNSPLIT if resplit else part.split for part in parts], counts)
 
     prints = fingerprint(labels.image_paths())
+    labels, kept = _usable(labels, prints)
+    prints, origins, published = prints[kept], origins[kept], published[kept]
+    negative = origins == len(sources)
+    own = np.flatnonzero(~negative)
+    if not len(own):
+        raise InputError(f"{', '.join(sources)}: no image is readable, and at least {SMALLEST_SIDE} pixels a side.")
+
+    relations = relate(labels.files, prints, origins)
+    draws = draws_of(labels.files, origins, prints.digests, relations.groups, seed)
+    splits = np.full(len(labels), UNSPLIT, "U5")
+    splits[own] = complete_splits(labels.take(own), published[own], relations.groups[own], draws[own])
+    splits = with_negatives(splits, relations.groups, draws)
+    as_published = bool((splits == published)[own].all())
+
+    # Training on these would leak, and scoring them would change the test set.
+    tested = negative & (splits == "test")
+    kept = np.flatnonzero(~tested)
+    labels = _noting(labels, "tested_negatives", tested).take(kept)
+    return Dataset(
+        sources, labels, splits[kept], negative[kept], prints[kept], relations.take(kept), as_published, warnings
+    )
+
+
+def _read(sources: Sequence[str], renames: Renames) -> tuple[list[_Part], list[str]]:
+    """Every split of every source with its classes renamed, and the warnings on those classes."""
+    if not sources:
+        raise InputError("Missing data=. Give a data.yaml, a folder, a zip or a preset.")
+    sets = [Data.open(source).read_all() for source in sources]
+    names = dict.fromkeys(name for splits in sets for labels in splits.values() for name in labels.names)
+    require_classes(renames, list(names), "rename")
+    parts, wholes = [], []
+    for origin, (source, splits) in enumerate(zip(sources, sets)):
+        renamed = {split: labels.renamed(renames) for split, labels in splits.items()}
+        wholes.append((source, concatenate(list(renamed.values()))))
+        for split, labels in renamed.items():
+            parts.append(_Part(origin, split, _below(f"set{origin + 1}", labels) if len(sources) > 1 else labels))
+    return parts, class_warnings(wholes)
+
+
+def _below(folder: str, labels: LabelSet) -> LabelSet:
+    return replace(labels, files=[f"{folder}/{name}" for name in labels.files])
+
+
+def _usable(labels: LabelSet, prints: Fingerprints) -> tuple[LabelSet, Array]:
+    """What can be trained on, with the rest noted, and which of the images those are."""
     tiny = prints.readable & (labels.sizes.min(axis=1) < SMALLEST_SIDE)
-    labels = labels.noting("unreadable_images", [labels.where(image) for image in np.flatnonzero(~prints.readable)])
-    labels = labels.noting("tiny_images", [labels.where(image) for image in np.flatnonzero(tiny)])
     kept = np.flatnonzero(prints.readable & ~tiny)
-    labels, prints, published = labels.take(kept), prints[kept], published[kept]
+    labels = _noting(_noting(labels, "unreadable_images", ~prints.readable), "tiny_images", tiny).take(kept)
     crowds = labels.boxes.crowd  # YOLO has no way to say "ignore this region"
     labels = labels.noting("crowd_boxes", [labels.where(image) for image in labels.boxes.images[crowds]])
-    labels = replace(labels, boxes=labels.boxes[~crowds]).cleaned()
-    if not len(labels.boxes):
-        raise InputError(f"{', '.join(sources)}: no readable image has a box.")
+    return replace(labels, boxes=labels.boxes[~crowds]).cleaned(), kept
 
-    relations = relate(labels.files, prints, origins[kept])
-    splits = complete_splits(labels, published, relations.groups, seed)
-    return Dataset(labels, splits, prints, relations, bool((splits == published).all()))
+
+def _noting(labels: LabelSet, kind: str, images: Array) -> LabelSet:
+    return labels.noting(kind, [labels.where(image) for image in np.flatnonzero(images)])

@@ -8,57 +8,83 @@ import numpy as np
 import yaml
 
 from pipeline.boxes import Array, centres_from_corners
-from pipeline.data.images import end_marker
+from pipeline.data.audit.fingerprints import fingerprint
+from pipeline.data.audit.pending import plain_copy
 from pipeline.data.labelset import LabelSet
-from pipeline.files import FORMAT_VERSION, link_or_copy, write_whole
+from pipeline.files import link_or_copy, write_whole
+from pipeline.machine import ordered_map
 
-FOLDER = "dataset"
+FOLDER, VERSION = "dataset", 1
 
 
-def stage(splits: Mapping[str, tuple[LabelSet, Array]], out: Path) -> dict[str, LabelSet]:
-    """Stage each split's labels, given which of its images are unterminated JPEGs. Returns the staged sets."""
-    staged = {split: _stage_split(*part, out / FOLDER, split) for split, part in splits.items()}
+def images_folder(out: Path, split: str) -> Path:
+    return out / FOLDER / "images" / split
+
+
+def stage(splits: Mapping[str, LabelSet], out: Path, plain: Mapping[str, Array] | None = None) -> dict[str, LabelSet]:
+    """Writes `out/data.yaml` and `out/dataset`, and returns each split with its staged names and paths.
+
+    An image that Ultralytics would misread or alter is staged as a converted copy. `plain` says for each split which
+    images need none, where their fingerprints are at hand.
+    """
+    splits = {split: part[0] if isinstance(part, tuple) else part for split, part in splits.items()}
+    plain = plain or {split: fingerprint(labels.image_paths()).plain for split, labels in splits.items()}
+    staged = {split: _stage_split(labels, plain[split], out, split) for split, labels in splits.items()}
     names = dict(enumerate(next(iter(staged.values())).names))
-    folders = {split: f"{FOLDER}/images/{split}" for split in staged}
-    document = {"version": FORMAT_VERSION, **folders, "names": names}
+    folders = {split: images_folder(Path(), split).as_posix() for split in staged}
+    document = {"version": VERSION, **folders, "names": names}
     write_whole(out / "data.yaml", yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
     return staged
 
 
-def _stage_split(labels: LabelSet, unterminated: Array, root: Path, split: str) -> LabelSet:
-    boxes, files = labels.boxes, _distinct_names(labels.files)
-    shares = centres_from_corners(boxes.xyxy / np.tile(labels.sizes[boxes.images], 2))
+def write_labels(labels: LabelSet, out: Path, split: str) -> None:
+    """A label file for each image, whose name in the staged split is its `files` entry."""
+    boxes, folder = labels.boxes, out / FOLDER / "labels" / split
+    normalised = centres_from_corners(boxes.xyxy / np.tile(labels.sizes[boxes.images], 2)).tolist()
     lines = [
-        "{} {:.10f} {:.10f} {:.10f} {:.10f}\n".format(index, *row) for index, row in zip(boxes.classes, shares.tolist())
+        "{} {:.10f} {:.10f} {:.10f} {:.10f}\n".format(index, *row) for index, row in zip(boxes.classes, normalised)
     ]
-    images, texts = root / "images" / split, root / "labels" / split
+    _make_folders(folder, labels.files)
+    for name, rows in zip(labels.files, boxes.rows_by_image(len(labels))):
+        (folder / f"{name.rpartition('.')[0]}.txt").write_text("".join(lines[row] for row in rows.tolist()))
+
+
+def _stage_split(labels: LabelSet, plain: Array, out: Path, split: str) -> LabelSet:
+    folder, sources, stems = images_folder(out, split), labels.image_paths(), _distinct_stems(labels.files)
+    _make_folders(folder, stems)
+    files = [stem + source.suffix for stem, source in zip(stems, sources)]
+    odd = np.flatnonzero(~plain).tolist()
+    converted = set()
+    for image, copy in zip(odd, ordered_map(plain_copy, (sources[image] for image in odd))):
+        if copy:
+            suffix, content = copy
+            files[image] = stems[image] + suffix
+            (folder / files[image]).write_bytes(content)
+            converted.add(image)
+    for image, source in enumerate(sources):
+        if image not in converted:
+            link_or_copy(source.resolve() if source.is_symlink() else source, folder / files[image])
+    staged = replace(labels, files=files, paths=[folder / name for name in files])
+    write_labels(staged, out, split)
+    return staged
+
+
+def _make_folders(root: Path, files: list[str]) -> None:
     for folder in {name.rpartition("/")[0] for name in files}:
-        (images / folder).mkdir(parents=True, exist_ok=True)
-        (texts / folder).mkdir(parents=True, exist_ok=True)
-    for name, source, rows, needs_end in zip(
-        files, labels.image_paths(), boxes.rows_by_image(len(labels)), unterminated
-    ):
-        if needs_end:  # Ultralytics would re-encode it in place
-            content = source.read_bytes()
-            (images / name).write_bytes(content + end_marker(content))
-        else:
-            link_or_copy(source.resolve() if source.is_symlink() else source, images / name)
-        (texts / f"{name.rpartition('.')[0]}.txt").write_text("".join(lines[row] for row in rows.tolist()))
-    return replace(labels, files=files, paths=[images / name for name in files])
+        (root / folder).mkdir(parents=True, exist_ok=True)
 
 
-def _distinct_names(files: list[str]) -> list[str]:
-    """Names whose stems differ in any letter case, since x.jpg and X.png would share a label file."""
-    names, taken = [], set()
+def _distinct_stems(files: list[str]) -> list[str]:
+    """Names without their suffix that differ in any letter case, since x.jpg and X.png would share a label file."""
+    stems, taken, copies = [], set(), dict[str, int]()
     for name in files:
         *folders, last = name.split("/")
-        stem, _, suffix = last.rpartition(".")
         # A folder called `images` would throw off the way from an image to its labels.
-        stem = unique = "/".join([*(folder + "_" * (folder.lower() == "images") for folder in folders), stem])
-        copy = 1
+        folders = [f"{folder}_" if folder.lower() == "images" else folder for folder in folders]
+        stem = unique = "/".join([*folders, last.rpartition(".")[0] or last])
         while unique.casefold() in taken:
-            copy += 1
-            unique = f"{stem}~{copy}"
+            copies[stem] = copies.get(stem, 1) + 1
+            unique = f"{stem}~{copies[stem]}"
         taken.add(unique.casefold())
-        names.append(f"{unique}.{suffix}")
-    return names
+        stems.append(unique)
+    return stems

@@ -1,40 +1,66 @@
 """audit.html."""
 
+from collections import Counter
 from collections.abc import Mapping
-from itertools import chain, groupby, zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
+from pipeline.data.audit.findings import Audit, LeakedImage
 from pipeline.data.labelset import FINDINGS, LabelSet
 from pipeline.report.pages import thumbnail, write_page
 
-SAMPLES, PAIRS = 16, 12
+SAMPLES, PAIRS, PLACES = 16, 12, 20
+Item = TypeVar("Item")
 
 
-def write_audit_page(audit: dict[str, Any], staged: Mapping[str, LabelSet], path: Path) -> None:
-    train, random = staged["train"], np.random.default_rng(0)
-    # Every class gets its turn, however rare it is.
-    by_class = [np.unique(train.boxes.images[train.boxes.classes == index]) for index in range(len(train.names))]
-    by_class.append(np.setdiff1d(np.arange(len(train)), train.boxes.images))
-    chosen = list(dict.fromkeys(_in_turns([random.permutation(images)[:SAMPLES].tolist() for images in by_class])))
-    samples = [{"src": thumbnail(train, image), "caption": train.files[image]} for image in chosen[:SAMPLES]]
+def write_audit_page(audit: Audit, staged: Mapping[str, LabelSet], path: Path) -> None:
+    """`staged` are the splits under the names that `audit` uses."""
 
-    def kind(leak: dict[str, Any]) -> str:
-        return leak["kind"]
+    def picture(split: str, file: str) -> str | None:
+        return thumbnail(staged[split], staged[split].files.index(file))
 
-    by_kind = [list(leaks) for _, leaks in groupby(sorted(audit["leaks"], key=kind), key=kind)]
+    split, sampled = next(iter(staged.items()))
+    samples = [{"src": thumbnail(sampled, image), "caption": sampled.files[image]} for image in _samples(sampled)]
     pairs = [
-        leak
-        | {
-            "left": thumbnail(staged[leak["split"]], staged[leak["split"]].files.index(leak["file"])),
-            "right": thumbnail(train, train.files.index(leak["train_file"])),
-        }
-        for leak in _in_turns([leaks[:: max(len(leaks) // PAIRS, 1)] for leaks in by_kind])[:PAIRS]
+        {"leak": leak, "left": picture(leak.split, leak.file), "right": picture("train", leak.train_file)}
+        for leak in _varied(audit.leaks)
     ]
-    write_page("audit.html", path, audit=audit, samples=samples, pairs=pairs, meanings=FINDINGS)
+    problems = {FINDINGS[kind]: Counter(places) for kind, places in audit.findings.items() if places}
+    write_page(
+        "audit.html",
+        path,
+        audit=audit,
+        name=" + ".join(map(_short_name, audit.sources)),
+        sampled_split=split,
+        samples=samples,
+        pairs=pairs,
+        problems=problems,
+        most_places=PLACES,
+    )
 
 
-def _in_turns(lists: list[list[Any]]) -> list[Any]:
+def _short_name(source: str) -> str:
+    """A data.yaml goes by its folder."""
+    path = Path(source).resolve()
+    return path.parent.name if path.name.lower() in ("data.yaml", "data.yml", "dataset.yaml") else path.name
+
+
+def _samples(labels: LabelSet) -> list[int]:
+    """Every class gets its turn, however rare it is, and so do fire-free images."""
+    boxes, random = labels.boxes, np.random.default_rng(0)
+    by_class = [np.unique(boxes.images[boxes.classes == index]) for index in range(len(labels.names))]
+    by_class.append(np.setdiff1d(np.arange(len(labels)), boxes.images))
+    chosen = _in_turns([random.permutation(images)[:SAMPLES].tolist() for images in by_class])
+    return list(dict.fromkeys(chosen))[:SAMPLES]
+
+
+def _varied(leaks: list[LeakedImage]) -> list[LeakedImage]:
+    by_kind = [[leak for leak in leaks if leak.kind == kind] for kind in sorted({leak.kind for leak in leaks})]
+    return _in_turns([alike[:: max(len(alike) // PAIRS, 1)] for alike in by_kind])[:PAIRS]
+
+
+def _in_turns(lists: list[list[Item]]) -> list[Item]:
     return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]

@@ -1,15 +1,22 @@
 """`prepare`: read, audit and stage a dataset."""
 
+from __future__ import annotations
+
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pipeline.config.keys import (
-    CommonKeys,
-    DatasetKeys,
-)
-from pipeline.files import write_json
+from pipeline.config.keys import CommonKeys, DatasetKeys
+from pipeline.data.audit.findings import FILE_NAME, Audit
 from pipeline.runs import Result, Run
+from pipeline.stored import write_document
+
+if TYPE_CHECKING:
+    from pipeline.data.dataset import Dataset
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,32 +24,57 @@ class Config(DatasetKeys, CommonKeys):
     pass
 
 
-def main(config: Config, run: Run) -> Result:
-    prepare(config, run, config.negatives)
-    return Result(out=run.out)
+@dataclass(frozen=True, kw_only=True)
+class PrepareResult(Result):
+    """A staged dataset. `audit` is the content of audit.json: `classes`, `splits`, `leaks`, `warnings` and the rest."""
+
+    audit: Audit
+
+    @property
+    def data(self) -> Path:
+        """The staged data.yaml, which `data=` accepts."""
+        return self.out / "data.yaml"
+
+    @property
+    def page(self) -> Path:
+        return self.out / "audit.html"
 
 
-def prepare(config: Config, run: Run, negatives: Path | Sequence[Path] | None) -> None:
-    """audit.json is written last, so it marks the stage as done."""
-    from pipeline.data.audit.findings import audit
+def main(config: Config, run: Run) -> PrepareResult:
+    from pipeline.data.audit.pending import negative_images
+
+    return write(config, load(config, negative_images(config.negatives)), run)
+
+
+def prepare(config: Config, run: Run, negatives: Sequence[Path]) -> PrepareResult:
+    dataset = load(config, negatives)
+    dataset.require_trainable()
+    return write(config, dataset, run)
+
+
+def load(config: Config, negatives: Sequence[Path]) -> Dataset:
+    """Reads, checks and splits `data=` and these fire-free image files. It writes nothing."""
     from pipeline.data.dataset import load_dataset
-    from pipeline.data.labelset import SPLITS
+
+    return load_dataset(config.data, config.renames, negatives, config.resplit, config.seed)
+
+
+def write(config: Config, dataset: Dataset, run: Run) -> PrepareResult:
+    """Stages and audits the dataset. audit.json is written last, so it marks the stage as done."""
+    from pipeline.data.audit.auditing import audit
     from pipeline.data.staging import stage
+    from pipeline.data.tiles import stage_tiles
     from pipeline.report.audit_page import write_audit_page
-    from pipeline.report.tables import print_table
 
-    dataset = load_dataset(config.data, config.renames, negatives, config.resplit, config.seed)
-    rows = {split: dataset.rows(split) for split in SPLITS if split in dataset.splits}
-    staged = stage(
-        {split: (dataset.labels.take(at), dataset.prints.unterminated[at]) for split, at in rows.items()}, run.out
-    )
-    findings = audit(dataset, staged)
-    write_audit_page(findings, staged, run.out / "audit.html")
-    run.note(data_digest=findings["digest"])
-    write_json(run.out / "audit.json", findings)
-
-    columns = ("images", "fire_free_images", "boxes", "leaked_images")
-    table = [[split, *(counts[key] for key in columns)] for split, counts in findings["splits"].items()]
-    print_table(["split", "images", "fire-free", "boxes", "leaked"], table)
-    for warning in findings["warnings"]:
-        print(f"Note: {warning}")
+    parts = dataset.parts()
+    staged = stage(parts, run.out, {split: dataset.prints.plain[dataset.rows(split)] for split in parts})
+    tiles = 0
+    if config.tile_size and "train" in staged:
+        tiles = stage_tiles(staged["train"], config.tile_size, run.out, config.seed)
+        if not tiles:
+            log.warning("No training image is large enough to cut into tiles of %d pixels.", config.tile_size)
+    result = PrepareResult(out=run.out, audit=audit(dataset, staged, tiles))
+    write_audit_page(result.audit, staged, result.page)
+    run.note(data_digest=result.audit.digest)
+    write_document(run.out / FILE_NAME, result.audit)
+    return result

@@ -1,95 +1,53 @@
-"""What is in a dataset, and what is wrong with it: the content of audit.json."""
+"""audit.json: what is in a dataset, and what is wrong with it."""
 
-from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
-import numpy as np
+import msgspec
 
-from pipeline.data.dataset import Dataset
-from pipeline.data.labelset import FINDINGS, LabelSet, describe_findings
-from pipeline.errors import examples
-from pipeline.metrics.protocols import COCO
+from pipeline.stored import Stored, read_document
 
-WHOLE_FRAME_AREA, NEARLY_ALWAYS = 0.8, 0.8
+FILE_NAME = "audit.json"
 
 
-def audit(dataset: Dataset, staged: Mapping[str, LabelSet]) -> dict[str, Any]:
-    labels = dataset.labels
-    files = np.empty(len(labels), object)
-    for split, part in staged.items():
-        files[dataset.rows(split)] = part.files
-    leaks = [
-        {
-            "split": str(dataset.splits[leak.image]),
-            "file": files[leak.image],
-            "train_file": files[leak.partner],
-            "kind": leak.kind,
-            "similarity": leak.similarity,
-        }
-        for leak in dataset.relations.leaks(dataset.splits)
-    ]
-    splits = {split: _counts(part) for split, part in staged.items()}
-    for split, counts in splits.items():
-        counts["leaked_images"] = sum(leak["split"] == split for leak in leaks)
-    whole_frame = _whole_frame_classes(labels)
-    absent = {
-        split: names
-        for split, counts in splits.items()
-        if (names := [name for name, count in counts["boxes_per_class"].items() if not count])
-    }
+class SplitCounts(msgspec.Struct, frozen=True):
+    """Of whole images, negatives included. `tiles` are staged beside them, and counted nowhere else."""
 
-    warnings = [
-        f"{counts['leaked_images']} of {counts['images']} {split} images leak from train, so scores on {split} "
-        "flatter the model. resplit=true keeps related images together."
-        for split, counts in splits.items()
-        if counts["leaked_images"]
-    ]
-    warnings += [
-        f"Class {name!r} is nearly always the whole frame: it tags the image and marks no object. "
-        f"Drop it with rename={{{name}:null}}."
-        for name in whole_frame
-    ]
-    warnings += [f"{split} has no box of {examples(names)}." for split, names in absent.items()]
-    if not any(counts["fire_free_images"] for counts in splits.values()):
-        warnings.append("Every image has a box, so false alarms can't be learned or measured. Add negatives=FOLDER.")
-    return {
-        "digest": labels.digest(dataset.prints.digests, dataset.splits),
-        "classes": labels.names,
-        "published_splits": dataset.published,
-        "warnings": warnings + describe_findings(labels),
-        "splits": splits,
-        "whole_frame_classes": whole_frame,
-        "absent_classes": absent,
-        "findings": {kind: labels.findings.get(kind, []) for kind in FINDINGS},
-        "leak_kinds": dict(Counter(leak["kind"] for leak in leaks)),
-        "leaks": leaks,
-        "groups": {
-            split: dict(zip(part.files, dataset.relations.groups[dataset.rows(split)].tolist()))
-            for split, part in staged.items()
-        },
-    }
+    images: int
+    fire_free_images: int
+    fire_free_share: float
+    boxes: int
+    boxes_per_class: dict[str, int]
+    box_sizes: dict[str, int]  # by COCO's small, medium and large
+    leaked_images: int
+    negatives: int = 0
+    tiles: int = 0
 
 
-def _counts(labels: LabelSet) -> dict[str, Any]:
-    boxes = labels.boxes
-    fire_free = len(labels) - len(np.unique(boxes.images))
-    sizes = np.searchsorted([size.largest for size in COCO.sizes[1:-1]], boxes.box_area)
-    return {
-        "images": len(labels),
-        "fire_free_images": fire_free,
-        "fire_free_share": fire_free / len(labels),
-        "boxes": len(boxes),
-        "boxes_per_class": dict(zip(labels.names, np.bincount(boxes.classes, minlength=len(labels.names)).tolist())),
-        "box_sizes": {size.name: int((sizes == index).sum()) for index, size in enumerate(COCO.sizes[1:])},
-    }
+class LeakedImage(msgspec.Struct, frozen=True):
+    split: str
+    file: str
+    train_file: str  # the closest training image
+    kind: str
+    similarity: float
 
 
-def _whole_frame_classes(labels: LabelSet) -> list[str]:
-    boxes = labels.boxes
-    whole = boxes.box_area >= WHOLE_FRAME_AREA * labels.sizes[boxes.images].prod(axis=1)
-    return [
-        name
-        for index, name in enumerate(labels.names)
-        if len(own := whole[boxes.classes == index]) >= 3 and own.mean() >= NEARLY_ALWAYS
-    ]
+class Audit(Stored, frozen=True, tag=1):
+    """Files are named as staged, below their split's folder."""
+
+    digest: str  # of every image's bytes, boxes and split
+    classes: list[str]
+    published_splits: bool  # whether every labelled image is in the split that its publisher chose
+    warnings: list[str]
+    splits: dict[str, SplitCounts]
+    whole_frame_classes: list[str]
+    absent_classes: dict[str, list[str]]  # split -> the classes that have no box in it
+    findings: dict[str, list[str]]  # kind of problem -> where it was seen
+    leak_kinds: dict[str, int]
+    leaks: list[LeakedImage]
+    groups: dict[str, dict[str, int]]  # split -> file -> a number that related images share
+    sources: list[str] = msgspec.field(default_factory=list)  # `data=`
+
+
+def read_audit(out: Path) -> Audit:
+    """The audit in the folder of a `prepare`, `train` or `run`."""
+    return read_document(out / FILE_NAME, Audit)

@@ -1,34 +1,54 @@
-"""What an image looks like, in 256 numbers, and how alike two images are."""
+"""What an image looks like, in a few hundred bytes, and how alike two images are."""
 
-import cv2
 import numpy as np
 
 from pipeline.boxes import Array
 
-SIDE, FREQUENCIES = 48, 16
-COMPRESSION, AXIS_WEIGHT = 0.7, 0.4
+SIDE, FREQUENCIES, CELLS = 48, 16, 6
+COMPRESSION, AXIS_WEIGHT, STEPS = 0.7, 0.4, 64
+_DISTANCES = np.hypot(*np.ogrid[:FREQUENCIES, :FREQUENCIES])
+# A horizon or a pole is all in the first row or column, and many scenes share one.
+_WEIGHTS = np.ones((FREQUENCIES, FREQUENCIES))
+_WEIGHTS[0] = _WEIGHTS[:, 0] = AXIS_WEIGHT
 
 
-def describe(image: Array) -> Array:
-    """The low frequencies of the picture inside any plain border, evened out so that no few of them dominate.
+def describe(image: Array) -> tuple[Array, Array]:
+    """A BGR image's looks, (16, 16) int8, and its colours, (6, 6, 3) uint8. Both are zero for a blank image.
 
-    A flip changes only the signs of these, and a quarter turn transposes them.
+    The looks are the low frequencies of the picture inside any plain border, evened out so that no few of them
+    dominate. A flip changes only their signs, and a quarter turn transposes them.
     """
+    import cv2
+
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     # Unrelated pictures that are padded alike would otherwise look alike.
     rows, columns = (np.flatnonzero(np.ptp(grey, axis=axis) > 12) for axis in (1, 0))
     if len(rows) < 8 or len(columns) < 8:
-        return np.zeros((FREQUENCIES, FREQUENCIES))
-    inside = grey[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(np.float32)
-    spectrum = cv2.dct(cv2.resize(inside, (SIDE, SIDE), interpolation=cv2.INTER_AREA))[:FREQUENCIES, :FREQUENCIES]
-    spectrum = spectrum * np.hypot(*np.ogrid[:FREQUENCIES, :FREQUENCIES])
-    spectrum = np.sign(spectrum) * np.abs(spectrum) ** COMPRESSION * _WEIGHTS
-    return spectrum / max(float(np.linalg.norm(spectrum)), 1e-9)
+        return np.zeros((FREQUENCIES, FREQUENCIES), np.int8), np.zeros((CELLS, CELLS, 3), np.uint8)
+    inside = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    small = cv2.resize(grey[inside].astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    spectrum = cv2.dct(small)[:FREQUENCIES, :FREQUENCIES] * _DISTANCES
+    spectrum = _power(spectrum, COMPRESSION) * _WEIGHTS
+    looks = np.round(spectrum * STEPS / max(float(np.linalg.norm(spectrum)), 1e-9)).astype(np.int8)
+    return looks, cv2.resize(image[inside], (CELLS, CELLS), interpolation=cv2.INTER_AREA)
 
 
-# A horizon or a pole is all in the first row or column, and many scenes share one.
-_WEIGHTS = np.ones((FREQUENCIES, FREQUENCIES))
-_WEIGHTS[0] = _WEIGHTS[:, 0] = AXIS_WEIGHT
+def _power(values: Array, exponent: float) -> Array:
+    return np.sign(values) * np.abs(values) ** exponent
+
+
+def unit(looks: Array) -> Array:
+    """(images, 16, 16) looks as float32 of length 1, so that a dot product is a correlation."""
+    values = looks.astype(np.float32)
+    values /= np.sqrt(np.einsum("ijk,ijk->i", values, values)).clip(1e-9)[:, None, None]
+    return values
+
+
+def orientations(looks: Array) -> Array:
+    """(images, 16, 16) -> (8, images, 16, 16): the looks after each flip and quarter turn. The first is unchanged."""
+    alternating = np.resize(np.array([1, -1], looks.dtype), FREQUENCIES)
+    flips = [looks, looks * alternating, looks * alternating[:, None], looks * alternating * alternating[:, None]]
+    return np.stack(flips + [flipped.transpose(0, 2, 1) for flipped in flips])
 
 
 def parities(looks: Array) -> list[Array]:
@@ -38,7 +58,10 @@ def parities(looks: Array) -> list[Array]:
 
 
 def similarity(looks: Array, references: list[Array]) -> Array:
-    """(images, references) the best correlation over all eight flips and quarter turns, given their `parities`."""
+    """(images, references) the best correlation over all eight `orientations`, for the price of two.
+
+    `looks` have `unit` length, and `references` are the `parities` of such looks.
+    """
     best = []
     for turned in (looks, looks.transpose(0, 2, 1)):
         same, across, down, both = (own @ theirs.T for own, theirs in zip(parities(turned), references))
@@ -46,22 +69,54 @@ def similarity(looks: Array, references: list[Array]) -> Array:
     return np.maximum(*best)
 
 
+def colour_distance(first: Array, second: Array) -> Array:
+    """(pairs, 6, 6, 3) each -> (pairs,) in levels of 255. It is the median cell's, so a flame or a caption may come."""
+    levels = np.abs(first.astype(np.int16) - second).reshape(len(first), CELLS * CELLS, 3).sum(axis=2)
+    return np.sort(levels, axis=1)[:, CELLS * CELLS // 2] / 3
+
+
 # Points as x + iy around the centre of a 32x32 picture: one grid turned, flipped and zoomed, and one shifted.
 _GRID = (np.arange(-11, 12, 2) + 1j * np.arange(-11, 12, 2)[:, None]).ravel()
 _TURNS = np.exp(1j * np.radians(np.add.outer(np.arange(0, 360, 90), np.arange(-24, 25, 8)))).ravel()
 _WARPED = np.vstack([np.outer(np.outer(_TURNS, [0.8, 0.9, 1, 1.12, 1.25]), grid) for grid in (_GRID, _GRID.conj())])
 _SHIFTED = np.add.outer((np.arange(-4, 5) + 1j * np.arange(-4, 5)[:, None]).ravel(), _GRID)
+_WARPED_MAP, _SHIFTED_MAP = (
+    np.dstack([points.real + 15.5, points.imag + 15.5]).astype(np.float32) for points in (_WARPED, _SHIFTED)
+)
 
 
-def warped_similarity(first: Array, second: Array) -> float:
-    """The best correlation over the crops, tilts and flips of augmentation. Too slow and too lenient for all pairs."""
-    return float((_sampled(first, _WARPED) @ _sampled(second, _SHIFTED).T).max())
+def warped_similarity(looks: Array, colours: Array) -> Array:
+    """(images - 1,) how well the first image fits each other one, after the best crop, tilt and flip of augmentation.
+
+    It is two parts the correlation of edges and one part that of colours. It is too slow and too lenient for all pairs.
+    """
+    warped, fits = _edges_at(looks[0], _WARPED_MAP), []
+    for other_looks, other_colours in zip(looks[1:], colours[1:]):
+        edges = warped @ _edges_at(other_looks, _SHIFTED_MAP).T
+        warp, shift = divmod(int(edges.argmax()), edges.shape[1])
+        colour = _colours_at(colours[0], _WARPED_MAP[warp]) @ _colours_at(other_colours, _SHIFTED_MAP[shift])
+        fits.append((2 * edges[warp, shift] + colour) / 3)
+    return np.array(fits)
 
 
-def _sampled(looks: Array, points: Array) -> Array:
-    spectrum = np.sign(looks) * np.abs(looks / _WEIGHTS) ** (1 / COMPRESSION)
-    edges = cv2.idct(np.pad(spectrum, (0, 32 - FREQUENCIES)).astype(np.float32))
-    x, y = (np.asarray(part + 15.5, np.float32) for part in (points.real, points.imag))
-    rows = cv2.remap(edges, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-    centred = rows - rows.mean(axis=1, keepdims=True)
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-9)
+def _edges_at(looks: Array, points: Array) -> Array:
+    import cv2
+
+    spectrum = np.zeros((32, 32), np.float32)
+    spectrum[:FREQUENCIES, :FREQUENCIES] = _power(looks / _WEIGHTS, 1 / COMPRESSION) * _DISTANCES**0.25
+    edges = _power(cv2.idct(spectrum), 0.5)  # so that one strong edge, which many photos share, doesn't decide
+    return _standardised(cv2.remap(edges, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT))
+
+
+def _colours_at(colours: Array, points: Array) -> Array:
+    import cv2
+
+    cells = (points[None] + 0.5) * np.float32(CELLS / 32) - 0.5
+    sampled = cv2.remap(colours.astype(np.float32), cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return _standardised(sampled.reshape(1, -1))[0]
+
+
+def _standardised(rows: Array) -> Array:
+    rows -= rows.mean(axis=1, keepdims=True)
+    rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(1e-9)[:, None]
+    return rows
