@@ -15,6 +15,7 @@ from pipeline.errors import InputError
 
 FORMAT_VERSION = 1
 RUN_RECORD = "run.json"
+CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "system volume information"})
 
 
 def read_text(path: Path) -> str:
@@ -97,6 +98,16 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def state_folder(name: str) -> Path:
+    """For what must outlive a restart and, unlike the cache, can't be made again."""
+    from platformdirs import user_state_path
+
+    from_systemd = os.environ.get("STATE_DIRECTORY", "").split(os.pathsep)[0]
+    folder = Path(os.environ.get("FIRESIGHT_STATE") or from_systemd or user_state_path("firesight")).absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     try:
         target.symlink_to(source)
@@ -107,25 +118,33 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def is_clutter(name: str) -> bool:
-    """What archivers, notebooks and file managers leave behind."""
-    return name.startswith(".") or name == "__MACOSX"
+    """What archivers, notebooks, file managers and network drives leave behind."""
+    return name.startswith(".") or name.lower() in CLUTTER
 
 
-def walk_files(root: Path, suffixes: frozenset[str]) -> Iterator[Path]:
-    """Files below `root` with these lower-case suffixes, in a fixed order. Runs stored inside it are passed over."""
+def walk_files(
+    root: Path, suffixes: frozenset[str] | None = None, passed_over: list[Path] | None = None
+) -> Iterator[Path]:
+    """Files below `root` in a fixed order: all but clutter, or only those with these lower-case suffixes.
+
+    The folders of runs stored inside `root` are not entered, and are added to `passed_over`.
+    """
     visited: set[str] = set()
 
     def refuse(error: OSError) -> None:
         raise error
 
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        parent = Path(folder)
         real = os.path.realpath(folder)
-        if real in visited or (visited and RUN_RECORD in names):
+        is_run = bool(visited) and RUN_RECORD in names
+        if is_run and passed_over is not None:
+            passed_over.append(parent)
+        if is_run or real in visited:
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not is_clutter(name))
-        parent = Path(folder)
         for name in sorted(names):
-            if os.path.splitext(name)[1].lower() in suffixes and not is_clutter(name):
+            if (suffixes is None or os.path.splitext(name)[1].lower() in suffixes) and not is_clutter(name):
                 yield parent / name

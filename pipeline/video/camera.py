@@ -3,13 +3,19 @@
 import threading
 import time
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
 from pipeline.boxes import Array
-from pipeline.video.sources import BrokenVideo, Capture, Source
+from pipeline.video.frames import BrokenVideo, Video
+from pipeline.video.opening import open_video
+from pipeline.video.sight import Sight
+from pipeline.video.sources import Source
 
-STALL_SECONDS = 6.0  # a read can block for longer than its own timeout, so silence is also judged from outside
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
+MOST_POLLS = 4.0  # a second, of an address that gives one picture
+CATCHING_UP = 1.05  # a live playlist is played this much faster than it was filmed, so that delays don't add up
+LATE_SECONDS = 0.5
+JOIN_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,8 @@ class Pacer:
     """Lets through at most `fps` frames a second, and no fewer on average whatever the camera's own rate."""
 
     def __init__(self, fps: float) -> None:
-        self._step, self._next = 1 / fps, float("-inf")
+        self._step = 1 / fps
+        self._next = float("-inf")
 
     def due(self, now: float) -> bool:
         if now < self._next - 1e-6:
@@ -32,63 +39,113 @@ class Pacer:
 
 
 class Camera:
-    """`changed` guards `newest`, and is notified whenever it is set."""
+    """`changed` guards `newest`, and is notified whenever it is set. `blind_after` is in seconds; 0 is never."""
 
-    def __init__(self, source: Source, fps: float, changed: threading.Condition, decoders: int) -> None:
-        self.source, self._pacer, self._changed, self._decoders = source, Pacer(fps), changed, decoders
+    def __init__(
+        self, source: Source, fps: float, changed: threading.Condition, decoders: int, blind_after: float = 30.0
+    ) -> None:
+        self.source = source
         self.newest: Arrival | None = None
         self.frames = 0
         self.problem: str | None = None  # why there are no frames
         self.tried = threading.Event()  # the first attempt has given a frame, or failed
         self.ended = False  # a file has been played to its end
-        self._last_frame = time.monotonic()
+        self._pacer = Pacer(fps)
+        self._poll_seconds = 1 / min(fps, MOST_POLLS)
+        self._changed = changed
+        self._decoders = decoders
+        self._sight = Sight(blind_after)
+        self._stalls_at = float("inf")
+        self._stopped_at = float("inf")
         self._stop = threading.Event()
+        self._opened: Video | None = None
         self._thread = threading.Thread(target=self._run, name=source.name, daemon=True)
 
     def start(self) -> None:
-        self._last_frame = time.monotonic()
+        """Call it on the main thread: macOS can ask for the use of a webcam only there."""
+        if not self.source.is_file and not self.source.is_stream:
+            try:
+                self._opened = open_video(self.source)
+            except BrokenVideo as error:
+                self.problem = str(error)
         self._thread.start()
 
     def stop(self) -> None:
+        self._stopped_at = time.monotonic()
         self._stop.set()
 
-    def join(self, seconds: float) -> None:
+    def join(self, _: float = 0) -> None:
+        """After `stop`. A thread that is still inside OpenCV would abort the process at exit."""
         if self._thread.is_alive():
-            self._thread.join(seconds)
+            self._thread.join(min(self._stopped_at + JOIN_SECONDS - time.monotonic(), JOIN_SECONDS))
 
     def trouble(self) -> str | None:
-        """Why the camera counts as down, or None."""
-        if self.problem or self.ended or not self.frames:
+        """Why the camera counts as down, or None. A read can block for long, so silence is judged from outside."""
+        if self.problem or self.ended:
             return self.problem
-        return f"{self.source.name} has stalled." if time.monotonic() - self._last_frame > STALL_SECONDS else None
+        return f"{self.source.name} has stalled." if time.monotonic() > self._stalls_at else None
+
+    def blindness(self) -> str | None:
+        """Why its frames show nothing of the scene, or None. They keep coming, since a dark room can catch fire."""
+        problem = self._sight.problem
+        return f"{self.source.name} {problem}." if problem else None
 
     def _run(self) -> None:
-        pause, is_file = FIRST_PAUSE, isinstance(self.source.address, Path)
-        while not self._stop.is_set() and not self.ended:
+        pause = FIRST_PAUSE
+        while not self._stop.is_set():
             began = time.monotonic()
-            try:
-                with Capture(self.source, self._decoders) as capture:
-                    self._read(capture)
-            except Exception as error:  # whatever it was, the camera is down, and must be seen to be
-                self.problem = str(error) if isinstance(error, BrokenVideo) else f"{self.source.name} failed: {error}"
-            self.ended = is_file
+            is_still = self._attempt()
+            self.ended = self.source.is_file
             self.tried.set()
-            pause = FIRST_PAUSE if time.monotonic() - began > 2 * LONGEST_PAUSE else min(2 * pause, LONGEST_PAUSE)
-            self._stop.wait(0 if self.ended else pause)
-
-    def _read(self, capture: Capture) -> None:
-        start = time.monotonic()
-        for position in capture.positions():
-            if self._stop.wait(0 if capture.live else start + position - time.monotonic()):
+            if self.ended:
                 return
-            self._last_frame = now = time.monotonic()
-            self.frames, self.problem = self.frames + 1, None
-            # A frame that is still waiting for a worker is replaced, so the one inferred is always the newest.
-            if self._pacer.due(now) or self.newest:
-                arrival = Arrival(capture.pixels(), now)
-                with self._changed:
-                    self.newest = arrival
-                    self._changed.notify()
-            self.tried.set()
-        if not isinstance(self.source.address, Path):
-            raise BrokenVideo(f"{self.source.name} has ended.")
+            lasted = time.monotonic() - began
+            pause = FIRST_PAUSE if is_still or lasted > 2 * LONGEST_PAUSE else min(2 * pause, LONGEST_PAUSE)
+            if is_still:
+                self._stalls_at += self._poll_seconds
+                self._stop.wait(self._poll_seconds - lasted)
+            else:
+                self._sight.restart()
+                self._stop.wait(pause)
+
+    def _attempt(self) -> bool:
+        """Reads for as long as there are frames. True if the address gave one picture, and is to be asked again."""
+        try:
+            with self._opened or open_video(self.source, self._decoders) as video:
+                self._opened = None
+                self._read(video)
+            if not (video.still or self.source.is_file or self._stop.is_set()):
+                self.problem = f"{self.source.name} has ended."
+            return video.still
+        except BrokenVideo as error:
+            self.problem = str(error)
+        except Exception as error:  # whatever it was, the camera is down, and must be seen to be
+            self.problem = f"{self.source.name} failed: {type(error).__name__}."  # its text could hold the address
+        return False
+
+    def _read(self, video: Video) -> None:
+        """Files and playlists, which arrive in bursts, are played at the pace at which they were filmed."""
+        speed = CATCHING_UP if video.live else 1
+        start = time.monotonic()
+        for position in video.positions():
+            early = 0 if video.real_time else start + position / speed - time.monotonic()
+            if video.live and early < -LATE_SECONDS:  # after a wait for a segment, which must not be rushed through
+                start -= early
+            if self._stop.wait(early):
+                return
+            self._take(video)
+
+    def _take(self, video: Video) -> None:
+        now = time.monotonic()
+        self._stalls_at = now + video.patience
+        self.frames += 1
+        self.problem = None
+        pixels = cache(video.pixels)
+        self._sight.see(now, video.is_keyframe(), pixels)
+        # A frame that is still waiting for a worker is replaced, so the one inferred is always the newest.
+        if self._pacer.due(now) or self.newest:
+            arrival = Arrival(pixels(), now)
+            with self._changed:
+                self.newest = arrival
+                self._changed.notify()
+        self.tried.set()

@@ -1,0 +1,120 @@
+"""Video files and webcams, through OpenCV."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+from pipeline.boxes import Array
+from pipeline.privacy import silence_libraries
+from pipeline.video.frames import BrokenVideo, Video, broke_off, frame_rate, square_pixels
+
+RETRIES_AT_DAMAGE = 50
+SLACK_SECONDS = 0.25  # by which a whole file may end before its stated duration
+
+
+class _Capture(Video):
+    def __init__(self, name: str, problem: str, *arguments: object) -> None:
+        silence_libraries()
+        os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or one slow file blocks the others' opening
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # type: ignore[attr-defined,unused-ignore]
+        self._name = name
+        self._capture: cv2.VideoCapture = cv2.VideoCapture(*arguments)  # type: ignore[call-overload]
+        if not self._capture.isOpened():
+            raise BrokenVideo(f"{name} {problem}.")
+        self.rate = frame_rate(self._capture.get(cv2.CAP_PROP_FPS))
+
+    def pixels(self) -> Array:
+        converted, pixels = self._capture.retrieve()
+        if not converted:
+            raise BrokenVideo(f"{self._name} gave a frame that can't be decoded.")
+        return pixels
+
+    def close(self) -> None:
+        self._capture.release()
+
+
+class Webcam(_Capture):
+    live = real_time = True
+
+    def __init__(self, name: str, device: int | str) -> None:
+        problem = "can't be opened. Check the index (the first is 0), and that no other program is using it"
+        super().__init__(name, problem, device)
+
+    def positions(self) -> Iterator[float]:
+        count = 0
+        start = time.monotonic()
+        while self._capture.grab():
+            yield time.monotonic() - start
+            count += 1
+        raise broke_off(self._name, count, None)
+
+
+class VideoFile(_Capture):
+    def __init__(self, name: str, path: Path, threads: int) -> None:
+        problem = "is not a video or an image that can be read"
+        super().__init__(name, problem, os.fsencode(path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
+        self._path = path
+        stated = self._capture.get
+        count = stated(cv2.CAP_PROP_FRAME_COUNT)
+        self.length = int(count) if 0 < count < 1e9 else None
+        self._aspect = stated(cv2.CAP_PROP_SAR_NUM) / (stated(cv2.CAP_PROP_SAR_DEN) or 1)
+        self._turned = stated(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90
+
+    def positions(self) -> Iterator[float]:
+        count = 0
+        position = -1.0
+        while any(self._capture.grab() for _ in range(RETRIES_AT_DAMAGE)):  # steps over damage
+            stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            position = stamp if stamp > position else position + 1 / float(self.rate)
+            yield position
+            count += 1
+        if not count or _ends_inside_a_packet(self._path) or (count != self.length and _lost_frames(self._path, count)):
+            raise broke_off(self._name, count, self.length)
+
+    def pixels(self) -> Array:
+        return square_pixels(super().pixels(), self._aspect, self._turned)
+
+    def is_keyframe(self) -> bool:
+        return self._capture.get(cv2.CAP_PROP_FRAME_TYPE) not in (ord("P"), ord("B"))
+
+
+def _ends_inside_a_packet(path: Path) -> bool:
+    """An MPEG transport stream states no length, but is made of packets of one size, each marked with a G."""
+    with path.open("rb") as file:
+        head = file.read(2048)
+    for first, size in ((0, 188), (4, 192)):
+        if head[first::size].startswith(b"G" * 8):
+            return path.stat().st_size % size != 0
+    return False
+
+
+def _lost_frames(path: Path, decoded: int) -> bool:
+    """OpenCV's count is a guess for some containers, and includes frames that an edit cut, so ask the file."""
+    import av
+
+    packets = shown = 0
+    end = 0.0
+    last_is_cut = False
+    try:
+        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+            video = container.streams.video[0]
+            for packet in container.demux():
+                if not packet.size:
+                    continue
+                last_is_cut = packet.is_corrupt
+                if packet.stream is video:
+                    packets += 1
+                    shown += not packet.is_discard
+                if packet.pts is not None and packet.time_base:
+                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            stated = (container.duration or 0) / av.time_base
+            if container.format.name == "avi" and video.time_base:
+                # FFmpeg shortens a cut AVI's duration to fit its size. The header's count is in ticks of its clock.
+                stated = float(video.frames * video.time_base)
+            has_every_packet = 0 < video.frames <= packets
+    except av.FFmpegError:
+        return True
+    return decoded < shown or last_is_cut or (not has_every_packet and end < stated - SLACK_SECONDS)
