@@ -46,5 +46,6 @@ def _synonyms(names: Sequence[str]) -> dict[str, str]:
     for meaning, usual in ((Meaning.FLAME, "fire"), (Meaning.SMOKE, "smoke")):
         alike = [name for name in names if meaning_of(name) is meaning and is_plain_name(name)]
         alike.sort(key=lambda name: name_key(name) != usual)
-        renames |= dict.fromkeys(alike[1:], alike[0])
+        for name in alike[1:]:
+            renames[name] = alike[0]
     return renames

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -78,11 +78,11 @@ def _row(cells: list[str], names: Sequence[str] | None, scored: bool) -> Row:
         raise InputError("these look like pixels. YOLO wants shares from 0 to 1: divide by the width and height.")
     if len(values) == 4:
         x, y, half_width, half_height = values[0], values[1], max(values[2], 0) / 2, max(values[3], 0) / 2
-        return _class(cells[0], names), x - half_width, y - half_height, x + half_width, y + half_height, score
-    return _class(cells[0], names), min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]), score
+        return class_of(cells[0], names), x - half_width, y - half_height, x + half_width, y + half_height, score
+    return class_of(cells[0], names), min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]), score
 
 
-def _class(cell: str, names: Sequence[str] | None) -> int:
+def class_of(cell: str, names: Sequence[str] | None) -> int:
     try:
         index = float(cell)
     except ValueError:
@@ -104,3 +104,13 @@ def encode_rows(boxes: Boxes, width: int, height: int, scored: bool = True) -> s
         table = np.column_stack([table, boxes.scores])
     rows = zip(boxes.classes.tolist(), table.tolist())
     return "".join(f"{index} {' '.join(f'{value:.6f}' for value in values)}\n" for index, values in rows)
+
+
+def read_numbers(path: Path) -> Iterator[tuple[int, str, list[float]]]:
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        cells = _cells(line.partition("#")[0])
+        if cells and not _is_header(cells):
+            try:
+                yield number, cells[0], [float(cell) for cell in cells[1:]]
+            except ValueError:
+                raise InputError(f"{path}, line {number}: expected a class and numbers.") from None
