@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +17,12 @@ from pipeline.errors import InputError
 from pipeline.inference.model import Model
 from pipeline.inference.runtimes import choose_runtime
 from pipeline.inference.streaming import map_frames
-from pipeline.inference.tiles import MODES, Tiled
+from pipeline.inference.tiles import MODES, Tiled, proposal_thresholds
 from pipeline.inference.whole_view import WholeView
 from pipeline.metrics.operating import DEFAULT_CONFIDENCE
 
 Item = TypeVar("Item")
+PROPOSALS = Merging(0.5)  # a tile's boxes only say where to look, so voting would be wasted
 log = logging.getLogger(__name__)
 
 
@@ -98,7 +100,8 @@ class Detector:
         view = self.whole_view(parallel)
         with self._lock:
             if (parallel, mode) not in self._predictors:
-                self._predictors[parallel, mode] = Tiled(view, self.imgsz, mode, self._max_det)
+                proposer = replace(view, thresholds=proposal_thresholds(self.thresholds), merging=PROPOSALS)
+                self._predictors[parallel, mode] = Tiled(view, self.imgsz, mode, self._max_det, proposer)
             return self._predictors[parallel, mode]
 
     def whole_view(self, parallel: bool) -> WholeView:

@@ -6,16 +6,20 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from pipeline.errors import InputError
-from pipeline.files import file_digest
+from pipeline.files import file_digest, write_whole
 from pipeline.inference.manifest import Manifest
 from pipeline.model_paths import CHECKPOINT, KINDS, MANIFEST, STANDARD_ONNX, find_model, why_no_model
 from pipeline.stored import read_document, write_document
+
+if TYPE_CHECKING:
+    from pipeline.data.audit.seen import SeenImages
 
 ONNX, OPENVINO, OPENVINO_INT8 = "network.onnx", "network.xml", "network_int8.xml"
 BOX_BRANCH = "box_branch.npz"
@@ -51,6 +55,16 @@ class Model:
     @property
     def is_standard_onnx(self) -> bool:
         return self.weights.suffix.lower() == ".onnx"
+
+    @cached_property
+    def seen(self) -> SeenImages | None:
+        """The images that it was trained on or taught with. None if the model has no record of them."""
+        from pipeline.data.audit.seen import SeenImages
+
+        if SEEN in self.manifest.digests or (self.folder / SEEN).is_file():
+            path = self.file(SEEN)
+            return SeenImages.from_bytes(path.read_bytes(), path)
+        return SeenImages.from_digests(self.manifest.trained_on) if self.manifest.trained_on else None
 
     def checkpoint(self) -> Path:
         """The .pt file, for work that needs torch. An InputError if the model is an ONNX file."""
@@ -106,8 +120,10 @@ class Model:
         """With these fields of the manifest replaced, in memory only."""
         return Model(self.folder, self.weights, msgspec.structs.replace(self.manifest, **changes))
 
-    def save(self, **changes: Any) -> Model:
-        """Writes model.json, with these fields replaced. It comes last, and marks the folder as finished."""
+    def save(self, seen: SeenImages | None = None, **changes: Any) -> Model:
+        """Writes model.json with these fields replaced. It comes last: it vouches for every other file."""
+        if seen is not None:
+            write_whole(self.folder / SEEN, seen.to_bytes())
         digests = {name: file_digest(self.folder / name) for name in _own_files(self.folder)}
         write_document(self.folder / MANIFEST, self.changed(**changes, digests=digests).manifest)
         return Model(self.folder, self.weights, read_document(self.folder / MANIFEST, Manifest))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from pipeline.boxes import Array, Boxes
 
 
@@ -18,3 +20,10 @@ class Predictor(Protocol):
 
     def warm_up(self, frame: Array) -> None:
         """Gets ready for many frames of this one's size. Calls work without it, but the first ones are slower."""
+
+
+def require_frame(frame: object) -> None:
+    """A ValueError, unless it is what a Predictor takes."""
+    if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+        given = f"{frame.shape} {frame.dtype}" if isinstance(frame, np.ndarray) else type(frame).__name__
+        raise ValueError(f"a frame must be a (height, width, 3) uint8 array in BGR order, not {given}")

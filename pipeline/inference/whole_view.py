@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-import numpy as np
-
 from pipeline.boxes import Array, Boxes, Merging
 from pipeline.errors import InputError
 from pipeline.inference.letterbox import Letterbox
 from pipeline.inference.merging import candidate_thresholds, merge
 from pipeline.inference.model import Model
+from pipeline.inference.predictor import require_frame
 from pipeline.inference.runtimes.backend import NO_BOXES, Backend, NotANumber
 
 
@@ -61,9 +60,3 @@ class WholeView:
         if manifest.canvas:
             return Letterbox.within(frame.shape[0], frame.shape[1], manifest.canvas)
         return Letterbox.fit(frame.shape[0], frame.shape[1], self.imgsz, max(manifest.strides))
-
-
-def require_frame(frame: object) -> None:
-    if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
-        given = f"{frame.shape} {frame.dtype}" if isinstance(frame, np.ndarray) else type(frame).__name__
-        raise ValueError(f"a frame must be a (height, width, 3) uint8 array in BGR order, not {given}")
