@@ -88,9 +88,9 @@ class _Backend:
         self.threads = 2 if parallel else 1
         self.class_count = len(model.names)
 
-    def __call__(self, frames, letterboxes, thresholds):
+    def __call__(self, frames, letterboxes, cutoffs):
         found = self.forward(canvases(frames, letterboxes))
-        return [boxes[boxes.scores >= thresholds[boxes.classes]] for boxes in found]
+        return [boxes[boxes.scores >= cutoffs.candidate[boxes.classes]] for boxes in found]
 
     def expect(self, canvas):
         pass

@@ -7,15 +7,18 @@ from pipeline.boxes import Array, Boxes, Merging, pairwise_iou
 
 VOTING_IOU = 0.5
 # A voter needs this fraction of the kept box's score, so that a box doesn't move with the confidence threshold.
-VOTER_FRACTION = 0.25
+VOTER_FRACTION = 0.1
 LEAST_VOTER = 0.001
+MOST_VOTERS = 10_000  # bounds the table of overlaps at a large imgsz
 
 
 def candidate_thresholds(thresholds: Array, merging: Merging) -> Array:
     """The scores down to which `merge` needs candidates, for each class."""
-    if not merging.voting:
-        return thresholds
-    return np.minimum(thresholds, np.maximum(thresholds * VOTER_FRACTION, LEAST_VOTER))
+    return _least_voter(thresholds) if merging.voting else thresholds
+
+
+def _least_voter(scores: Array) -> Array:
+    return np.minimum(scores, np.maximum(scores * VOTER_FRACTION, LEAST_VOTER))
 
 
 def merge(candidates: Boxes, merging: Merging, thresholds: Array, max_det: int) -> Boxes:
@@ -39,17 +42,14 @@ def non_max_suppression(xyxy: Array, classes: Array, scores: Array, iou: float) 
 
 def vote(kept: Boxes, candidates: Boxes) -> Boxes:
     """Moves each kept box to the mean of its class's candidates that overlap it, weighted by score times IoU."""
-    xyxy = kept.xyxy.copy()
-    for index in np.unique(kept.classes):
-        rows = np.flatnonzero(kept.classes == index)
-        voters = candidates.classes == index
-        corners, scores = candidates.xyxy[voters], candidates.scores[voters]
-        overlaps = pairwise_iou(xyxy[rows].astype(np.float32), corners.astype(np.float32))
-        own = kept.scores[rows, None]
-        least = np.minimum(own, np.maximum(own * VOTER_FRACTION, LEAST_VOTER))
-        weights = np.where((overlaps > VOTING_IOU) & (scores >= least), overlaps * scores, 0)
-        totals = weights.sum(axis=1)
-        voted = totals > 0  # a box without area overlaps nothing, not even itself
-        xyxy[rows[voted]] = weights[voted] @ corners / totals[voted, None]
-    xyxy[:, 2:] = np.maximum(xyxy[:, 2:], xyxy[:, :2])
-    return Boxes(xyxy, kept.classes, kept.scores)
+    if len(candidates) > MOST_VOTERS:
+        candidates = candidates.best_first()[:MOST_VOTERS]
+    overlaps = pairwise_iou(kept.xyxy.astype(np.float32), candidates.xyxy.astype(np.float32))
+    rows, voters = np.nonzero(overlaps > VOTING_IOU)
+    scores = candidates.scores[voters]
+    counts = (kept.classes[rows] == candidates.classes[voters]) & (scores >= _least_voter(kept.scores)[rows])
+    weights = overlaps[rows, voters] * scores * counts
+    totals = np.bincount(rows, weights, len(kept))[:, None]
+    sums = np.column_stack([np.bincount(rows, weights * side, len(kept)) for side in candidates.xyxy[voters].T])
+    # A box without area overlaps nothing, not even itself, and stays.
+    return Boxes(np.divide(sums, totals, out=kept.xyxy.copy(), where=totals > 0), kept.classes, kept.scores)

@@ -10,7 +10,7 @@ from pipeline.inference.letterbox import Letterbox
 from pipeline.inference.merging import candidate_thresholds, merge
 from pipeline.inference.model import Model
 from pipeline.inference.predictor import require_frame
-from pipeline.inference.runtimes.backend import NO_BOXES, Backend, NotANumber
+from pipeline.inference.runtimes.backend import NO_BOXES, Backend, Cutoffs, NotANumber
 
 
 @dataclass
@@ -26,7 +26,7 @@ class WholeView:
         self.names = self.model.names
         self.batch = self.backend.batch
         self.threads = self.backend.threads
-        self._least = candidate_thresholds(self.thresholds, self.merging)
+        self._cutoffs = Cutoffs(self.thresholds, candidate_thresholds(self.thresholds, self.merging))
 
     def __call__(self, frames: Sequence[Array]) -> list[Boxes]:
         """Neighbouring frames with one canvas size run as a batch."""
@@ -37,7 +37,7 @@ class WholeView:
             for start in range(0, len(alike), self.batch):
                 pixels, letterboxes = zip(*alike[start : start + self.batch])
                 try:
-                    found = self.backend(pixels, letterboxes, self._least)
+                    found = self.backend(pixels, letterboxes, self._cutoffs)
                 except NotANumber:
                     raise InputError(f"{self.model.weights} gives NaN, so it can't detect. Train it again.") from None
                 results += map(self._deliver, found, letterboxes)
@@ -47,7 +47,7 @@ class WholeView:
         if not len(candidates):
             return NO_BOXES
         boxes = merge(candidates, self.merging, self.thresholds, self.max_det)
-        return Boxes(letterbox.undo(boxes.xyxy), boxes.classes, boxes.scores)
+        return Boxes(letterbox.undo(boxes.xyxy), boxes.classes, boxes.scores) if len(boxes) else NO_BOXES
 
     def warm_up(self, frame: Array) -> None:
         self.backend.expect(self.letterbox(frame).padded)

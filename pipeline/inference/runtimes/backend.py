@@ -1,6 +1,7 @@
 """What a runtime must give."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -15,16 +16,24 @@ class NotANumber(Exception):
     """The network gave NaN, which must never pass for "no fire"."""
 
 
+@dataclass(frozen=True)
+class Cutoffs:
+    """The least scores, (classes,) each."""
+
+    box: Array  # of a box in the end
+    candidate: Array  # of a cell that may vote on a box's place
+
+
 class Backend(Protocol):
     """A started network with its own decoder. Safe to call from several threads."""
 
     batch: int  # the most frames in a call
     threads: int  # calls that it pays to make at once
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
-        """Frames with one canvas size -> for each, every cell whose best class reaches its threshold.
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
+        """Frames with one canvas size -> for each, every cell whose best class reaches `cutoffs.candidate`.
 
-        The boxes are in the canvas's pixels, unclipped and unmerged.
+        The boxes are in the canvas's pixels, unclipped and unmerged. If none reaches `cutoffs.box`, none is needed.
         """
 
     def expect(self, canvas: tuple[int, int]) -> None:
@@ -34,12 +43,12 @@ class Backend(Protocol):
         """Runs the network alone on (batch, height, width, 3) uint8, and waits for it."""
 
 
-def from_table(table: Array, thresholds: Array) -> Boxes:
-    """(cells, 6) x1, y1, x2, y2, score and class -> the boxes that reach their class's threshold."""
+def from_table(table: Array, cutoffs: Cutoffs) -> Boxes:
+    """(cells, 6) x1, y1, x2, y2, score and class -> the candidates."""
     if np.isnan(table[:, 4]).any():
         raise NotANumber
     classes = table[:, 5].astype(np.int64)
-    kept = table[:, 4] >= thresholds[classes]
+    kept = table[:, 4] >= cutoffs.candidate[classes]
     if not kept.any():
         return NO_BOXES
     rows = table[kept].astype(np.float64)

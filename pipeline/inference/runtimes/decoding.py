@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.inference.runtimes.backend import NO_BOXES, NotANumber
+from pipeline.inference.runtimes.backend import NO_BOXES, Cutoffs, NotANumber
 
 Layer = tuple[Array, Array]  # (kernel, kernel, in, out) weights, and biases
 
@@ -23,30 +23,36 @@ class Decoder:
                 for level in range(len(strides))
             ]
 
-    def __call__(self, outputs: Sequence[Array], thresholds: Array) -> list[Boxes]:
+    def __call__(self, outputs: Sequence[Array], cutoffs: Cutoffs) -> list[Boxes]:
         """Each level's logits and features, (batch, rows, columns, channels) -> each canvas's candidates."""
-        least = min(max(float(thresholds.min()), 1e-12), 1 - 1e-7)
-        least_logit = math.log(least / (1 - least)) - 1e-4
-        results = []
-        for image in range(len(outputs[0])):
-            levels = [
-                _decode(logits[image], features[image], stride, branch, thresholds, least_logit)
-                for logits, features, stride, branch in zip(outputs[::2], outputs[1::2], self._strides, self._branches)
-            ]
-            found = [level for level in levels if level]
-            results.append(Boxes(*map(np.concatenate, zip(*found))) if found else NO_BOXES)
-        return results
+        return [self._canvas([output[at] for output in outputs], cutoffs) for at in range(len(outputs[0]))]
+
+    def _canvas(self, outputs: Sequence[Array], cutoffs: Cutoffs) -> Boxes:
+        tops = [float(logits.max()) for logits in outputs[::2]]
+        if any(map(math.isnan, tops)):
+            raise NotANumber
+        if max(tops) < _least_logit(cutoffs.box):  # as in most frames
+            return NO_BOXES
+        least = _least_logit(cutoffs.candidate)
+        levels = [
+            _decode(outputs[2 * level], outputs[2 * level + 1], stride, branch, cutoffs.candidate, least)
+            for level, (stride, branch) in enumerate(zip(self._strides, self._branches))
+            if tops[level] >= least
+        ]
+        found = [level for level in levels if level]
+        return Boxes(*map(np.concatenate, zip(*found))) if found else NO_BOXES
+
+
+def _least_logit(thresholds: Array) -> float:
+    """Just under that of the lowest threshold."""
+    least = min(max(float(thresholds.min()), 1e-12), 1 - 1e-7)
+    return math.log(least / (1 - least)) - 1e-4
 
 
 def _decode(
     logits: Array, features: Array, stride: int, branch: Sequence[Layer], thresholds: Array, least_logit: float
 ) -> tuple[Array, Array, Array] | None:
     """One level of one canvas -> corners, classes and scores, or None if no cell reaches its threshold."""
-    top = logits.max()
-    if np.isnan(top):
-        raise NotANumber
-    if top < least_logit:
-        return None
     by_cell = logits.reshape(-1, logits.shape[-1])
     cells = np.unique(np.flatnonzero(by_cell >= least_logit) // by_cell.shape[1])
     classes = by_cell[cells].argmax(axis=1)

@@ -10,7 +10,7 @@ from pipeline.boxes import Array, Boxes
 from pipeline.inference.letterbox import Letterbox, canvases
 from pipeline.inference.libraries import import_onnxruntime
 from pipeline.inference.model import BOX_BRANCH, ONNX, Model
-from pipeline.inference.runtimes.backend import Backend, from_table
+from pipeline.inference.runtimes.backend import Backend, Cutoffs, from_table
 from pipeline.inference.runtimes.decoding import Decoder
 from pipeline.inference.standard_onnx import as_table, layout_of
 from pipeline.machine import cpu_count
@@ -41,8 +41,8 @@ class Shortened(_Session):
         with model.reading(BOX_BRANCH) as path:
             self._decode = Decoder(model.manifest.strides, path)
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
-        return self._decode(self.forward(canvases(frames, letterboxes)), thresholds)
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
+        return self._decode(self.forward(canvases(frames, letterboxes)), cutoffs)
 
     def forward(self, canvases: Array) -> Sequence[Array]:
         return self._session.run(None, {"images": canvases})
@@ -53,9 +53,9 @@ class Standard(_Session):
         super().__init__(model.checked_weights(), parallel)
         self._layout = layout_of(self._session, model.weights)
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
         output = self.forward(canvases(frames, letterboxes))
-        return [from_table(as_table(output[0], self._layout), thresholds)]
+        return [from_table(as_table(output[0], self._layout), cutoffs)]
 
     def forward(self, canvases: Array) -> Array:
         layout = self._layout

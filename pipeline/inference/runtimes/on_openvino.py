@@ -9,6 +9,7 @@ from pipeline.boxes import Array, Boxes
 from pipeline.inference.letterbox import Letterbox, canvases
 from pipeline.inference.libraries import import_openvino
 from pipeline.inference.model import BOX_BRANCH, Model
+from pipeline.inference.runtimes.backend import Cutoffs
 from pipeline.inference.runtimes.decoding import Decoder
 from pipeline.machine import cpu_count
 
@@ -56,8 +57,8 @@ class OpenVino:
         self._local = threading.local()
         self._has_run = False
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
-        return self._decode(self.forward(canvases(frames, letterboxes)), thresholds)
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
+        return self._decode(self.forward(canvases(frames, letterboxes)), cutoffs)
 
     def expect(self, canvas: tuple[int, int]) -> None:
         with self._lock:

@@ -12,7 +12,7 @@ from pipeline.files import building, cache_folder
 from pipeline.inference.letterbox import Letterbox, canvases
 from pipeline.inference.libraries import import_onnxruntime
 from pipeline.inference.model import DECODED_ONNX, Model
-from pipeline.inference.runtimes.backend import from_table
+from pipeline.inference.runtimes.backend import Cutoffs, from_table
 from pipeline.yolo.devices import first_gpu
 
 PROVIDER = "TensorrtExecutionProvider"
@@ -88,8 +88,8 @@ class Decoded:
         self._session = session
         self.threads = 2 if parallel else 1  # one letterboxes while the other waits
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
-        return [from_table(table, thresholds) for table in self.forward(canvases(frames, letterboxes))]
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
+        return [from_table(table, cutoffs) for table in self.forward(canvases(frames, letterboxes))]
 
     def expect(self, canvas: tuple[int, int]) -> None:
         """The engine's profile covers every canvas."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pipeline.boxes import Array, Boxes
 from pipeline.inference.letterbox import GREY, Letterbox, canvases
 from pipeline.inference.model import Model
-from pipeline.inference.runtimes.backend import from_table
+from pipeline.inference.runtimes.backend import Cutoffs, from_table
 
 if TYPE_CHECKING:
     from pipeline.yolo.on_device import DeviceNetwork, GraphedNetwork
@@ -35,9 +35,9 @@ class Torch:
     def __init__(self, network: DeviceNetwork) -> None:
         self._network = network
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
-        tables = self._network.survivors(canvases(frames, letterboxes), thresholds)
-        return [from_table(table, thresholds) for table in tables]
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
+        tables = self._network.survivors(canvases(frames, letterboxes), cutoffs.candidate)
+        return [from_table(table, cutoffs) for table in tables]
 
     def expect(self, canvas: tuple[int, int]) -> None:
         """Every shape runs the same way."""
@@ -51,7 +51,7 @@ class Graphed(Torch):
 
     _network: GraphedNetwork
 
-    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], thresholds: Array) -> list[Boxes]:
+    def __call__(self, frames: Sequence[Array], letterboxes: Sequence[Letterbox], cutoffs: Cutoffs) -> list[Boxes]:
         places = [(*letterbox.corner, *letterbox.resized[::-1]) for letterbox in letterboxes]
-        tables = self._network.survivors_of_frames(frames, places, letterboxes[0].padded, GREY, thresholds)
-        return [from_table(table, thresholds) for table in tables]
+        tables = self._network.survivors_of_frames(frames, places, letterboxes[0].padded, GREY, cutoffs.candidate)
+        return [from_table(table, cutoffs) for table in tables]
