@@ -8,6 +8,8 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import warnings
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,13 +30,13 @@ class EncoderUnavailable(InputError):
     """It isn't on this machine, and can't be fetched. Work that only gains from it may go on without."""
 
 
-def find_encoder(choice: str = "auto") -> Path:
+def find_encoder(choice: str = "auto", download: bool = True) -> Path:
     """The folder with the encoder's files. `choice` is auto or true for the one named NAME, or else a folder.
 
     The named one is downloaded once. Offline, that raises EncoderUnavailable within HUB_SECONDS.
     """
     if choice in ("auto", "true"):
-        return _from_hub()
+        return _from_hub(download)
     folder = Path(choice).expanduser()
     for name in (CONFIG, WEIGHTS):
         if not (folder / name).is_file():
@@ -44,13 +46,15 @@ def find_encoder(choice: str = "auto") -> Path:
     return folder
 
 
-def _from_hub() -> Path:
+def _from_hub(download: bool) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub as hub
 
     cached = [hub.try_to_load_from_cache(NAME, name) for name in (CONFIG, WEIGHTS)]
     if all(isinstance(path, str) for path in cached):
         return Path(str(cached[0])).parent
+    if not download:
+        raise EncoderUnavailable(f"{NAME} isn't on this machine, and nothing is to be downloaded.")
     advice = f"Connect once, or give a folder with its {CONFIG} and {WEIGHTS}."
     if not _hub_answers():
         raise EncoderUnavailable(f"{NAME} isn't on this machine, and huggingface.co is out of reach. {advice}")
@@ -63,6 +67,7 @@ def _from_hub() -> Path:
     return Path(str(paths[0])).parent
 
 
+@cache
 def _hub_answers() -> bool:
     """A download retries for minutes, and no timeout covers a name look-up, so ask first, from a thread."""
     import huggingface_hub as hub
@@ -107,3 +112,20 @@ def load_encoder(folder: Path) -> torch.nn.Module:
 def normalised(images: torch.Tensor) -> torch.Tensor:
     """(batch, 3, height, width) RGB from 0 to 1, with sides that are multiples of PATCH -> the network's input."""
     return (images - images.new_tensor(MEAN).view(3, 1, 1)) / images.new_tensor(DEVIATION).view(3, 1, 1)
+
+
+def write_onnx(folder: Path, target: Path, side: int) -> None:
+    """The network as a function from one (1, side, side, 3) uint8 BGR crop to its (1, tokens, width) tokens."""
+    import torch
+
+    class FromPixels(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = load_encoder(folder)
+
+        def forward(self, crop: torch.Tensor) -> torch.Tensor:
+            return self.network(normalised(crop.float().flip(3).permute(0, 3, 1, 2) / 255)).last_hidden_state
+
+    crop = torch.zeros(1, side, side, 3, dtype=torch.uint8)
+    with warnings.catch_warnings(action="ignore"):  # that tracing fixes the shape, which is wanted
+        torch.onnx.export(FromPixels().eval(), (crop,), str(target), dynamo=False, opset_version=17)

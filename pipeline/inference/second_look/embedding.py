@@ -1,0 +1,53 @@
+"""Runs the encoder without torch, and turns a crop into one vector."""
+
+import math
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.boxes import Array
+from pipeline.inference.libraries import import_openvino
+from pipeline.inference.runtimes.on_openvino import native_16_bits
+from pipeline.inference.second_look.crops import SIDE, Crop
+from pipeline.machine import cpu_count
+
+MOST_THREADS_A_CROP = 4  # more gain nothing, and would be taken from the cameras
+
+
+class Embedder:
+    """Safe to call from several threads. `parallel` gives each core its own crop; otherwise they share one."""
+
+    def __init__(self, network: Path, parallel: bool = False) -> None:
+        cores = cpu_count()
+        settings = {
+            "INFERENCE_PRECISION_HINT": native_16_bits() or "f32",
+            "NUM_STREAMS": str(cores if parallel else 1),
+            "INFERENCE_NUM_THREADS": cores if parallel else min(cores, MOST_THREADS_A_CROP),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._compiled = import_openvino().Core().compile_model(network, "CPU", settings)
+        self._local = threading.local()
+        # OpenVINO's first call must not meet another thread's.
+        self.width = len(self(Crop(np.zeros((SIDE, SIDE, 3), np.uint8), np.array([0.0, 0.0, 1.0, 1.0]))))
+
+    def __call__(self, crop: Crop) -> Array:
+        """(width,) float32 of length 1. Half is the class token, for the scene, and half the patches under the box."""
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        tokens = self._local.request.infer(np.ascontiguousarray(crop.pixels[None]))[0][0]
+        if not np.isfinite(tokens).all():
+            raise FloatingPointError("the encoder gave NaN")
+        patches = tokens[1:]
+        halves = np.stack([tokens[0], _cover(crop.box, math.isqrt(len(patches))) @ patches])
+        halves /= np.linalg.norm(halves, axis=1, keepdims=True) * math.sqrt(2) + 1e-12
+        return halves.ravel().astype(np.float32)
+
+
+def _cover(box: Array, grid: int) -> Array:
+    """(grid * grid,) weights that sum to 1: how much of each patch the normalised box covers."""
+    edges = np.linspace(0, 1, grid + 1)
+    across = (np.minimum(edges[1:], box[2]) - np.maximum(edges[:-1], box[0])).clip(0)
+    down = (np.minimum(edges[1:], box[3]) - np.maximum(edges[:-1], box[1])).clip(0)
+    cover = np.outer(down, across).ravel() + 1e-9  # a box without area takes them all
+    return cover / cover.sum()

@@ -1,0 +1,61 @@
+"""What `teach` has added to a model. Lessons are the encoder's vectors, so they suit any detector."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from pipeline.boxes import Array
+from pipeline.data.audit.seen import SeenImages
+from pipeline.errors import InputError
+from pipeline.inference.second_look.classifier import Examples
+from pipeline.inference.second_look.record import LESSONS, Lesson
+from pipeline.inference.second_look.storage import read_arrays, write_arrays
+
+WEIGHT = 10.0  # of a taught crop beside a dataset's: its owner has looked at it
+SAME_CROP = 0.995  # a cosine
+
+
+@dataclass(frozen=True)
+class Lessons:
+    listed: list[Lesson]
+    examples: Examples
+    encoder: str  # the sha256 of the weights that made the vectors
+    seen: SeenImages
+
+    def __add__(self, later: Lessons) -> Lessons:
+        """A crop that is taught again counts once, as what it was last said to be."""
+        repeated = (self.examples.vectors @ later.examples.vectors.T > SAME_CROP).any(axis=1)
+        listed = self.listed + [lesson for lesson in later.listed if lesson not in self.listed]
+        return Lessons(listed, self.examples[~repeated] + later.examples, self.encoder, self.seen | later.seen)
+
+
+def taught_examples(vectors: Array, fire: Array) -> Examples:
+    return Examples(vectors, fire, np.full(len(fire), WEIGHT))
+
+
+def write_lessons(folder: Path, lessons: Lessons) -> None:
+    write_arrays(
+        folder / LESSONS,
+        vectors=lessons.examples.vectors,
+        fire=lessons.examples.fire,
+        listed=np.frombuffer(msgspec.json.encode(lessons.listed), np.uint8),
+        encoder=np.array(lessons.encoder),
+        seen=np.frombuffer(lessons.seen.to_bytes(), np.uint8),
+    )
+
+
+def read_lessons(folder: Path) -> Lessons | None:
+    """None for a model that was never taught."""
+    path = folder / LESSONS
+    if not path.is_file():
+        return None
+    vectors, fire, listed, encoder, seen = read_arrays(path, "vectors", "fire", "listed", "encoder", "seen")
+    try:
+        entries = msgspec.json.decode(listed.tobytes(), type=list[Lesson])
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+    return Lessons(entries, taught_examples(vectors, fire), str(encoder), SeenImages.from_bytes(seen.tobytes(), path))
