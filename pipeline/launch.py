@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 from pipeline.config.request import Request, hydra_errors, our_configs
 from pipeline.config.words import quoted
 from pipeline.errors import CheckFailed, InputError, describe
-from pipeline.privacy import redact, silence_libraries
+from pipeline.privacy import redact, redact_value, silence_libraries
 from pipeline.runs import Result, Show, start_run
 
 SWEPT = ("train", "run", "evaluate")
@@ -109,7 +109,8 @@ def sweep(request: Request, output: Output) -> Sweep:
 
 
 def _multirun(request: Request, folder: Path, output: Output) -> list[Job]:
-    if any(redact(str(value)) != str(value) for value in request.given.values.values()):
+    texts = [str(value) for value in request.given.values.values()]
+    if any(redact_value(text) != text for text in texts):
         raise InputError("A launcher writes its jobs' keys to files. Give the password as ${oc.env:NAME}.")
     quiet = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
     overrides = [*request.overrides, *quiet, f"hydra.sweep.dir={quoted(str(folder.absolute()))}"]

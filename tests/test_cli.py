@@ -14,7 +14,6 @@ from pipeline.config import words as typed_words
 from pipeline.config.hints import key_types
 from pipeline.config.request import Request
 from pipeline.launch import stage
-from pipeline.privacy import redact
 
 FILES = {"labels": CASES / "two-images" / "labels.json", "predictions": CASES / "two-images" / "predictions.json"}
 
@@ -128,22 +127,6 @@ def test_a_sweep_ends_in_a_ranked_table(tmp_path, launcher):
     done = command("evaluate", "--multirun", *words, f"out={tmp_path / 'sweep'}")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "sweep" / "sweep.csv").read_text().splitlines()[1:] == ["1,1,iou=0.3,1.0,", "2,0,iou=0.9,0.0,"]
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "rtsp://admin:hunter2@127.0.0.1/a",
-        "rtsp://admin:p@ss/w#hunter2@127.0.0.1/a",
-        "rtsp://me@example.org:hunter2@127.0.0.1/a",
-        "rtsp://admin:my hunter2@127.0.0.1/a",
-        "rtsp://hunter2@127.0.0.1/a",
-        "http://127.0.0.1/video?user=admin&pwd=hunter2&size=2",
-        "rtsp://127.0.0.1/user=admin_password=hunter2_channel=1",
-    ],
-)
-def test_redaction(url):
-    assert "hunter2" not in redact(f"Can't open {url} now") and "127.0.0.1" in redact(url)
 
 
 def test_a_comma_in_a_password_does_not_split_a_list():

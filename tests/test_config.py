@@ -132,6 +132,12 @@ def test_a_secret_from_the_environment_is_recorded_by_its_name(tmp_path, monkeyp
         replayed(tmp_path, "watch", keys)
 
 
+def test_a_password_beside_a_variable_is_not_recorded(monkeypatch):
+    monkeypatch.setenv("HOST", "127.0.0.1")
+    config, keys = resolved("watch", source="rtsp://admin:hunter2@${oc.env:HOST}/yard")
+    assert config.source == [CAMERA] and "hunter2" not in str(keys)
+
+
 def test_a_replay_names_the_secret_that_it_lacks(tmp_path):
     _, keys = resolved("watch", f"source={CAMERA}", "fps=3")
     assert "hunter2" not in str(keys)

@@ -31,6 +31,7 @@ from pipeline.yolo.options import INSTEAD, TRAINING_OPTIONS
 
 Kind = TypeVar("Kind")
 CARRIER = "FIRESIGHT_VALUE_"  # variables that take typed secrets past Hydra, which would write them to its files
+_VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w+)\s*\}")
 
 
 @dataclass(frozen=True)
@@ -212,14 +213,14 @@ def _looked_up(value: Any, place: str, source: Given, references: dict[str, str]
         raise source.refusal(place, f"{place} held a secret, which is never recorded. Give {key}= again.")
     if FROM_ENVIRONMENT not in value:
         return value
-    for name in re.findall(r"\$\{oc\.env:\s*(\w+)\s*\}", value):
+    for name in _VARIABLE.findall(value):
         if name not in os.environ:
             raise source.refusal(place, f"{place} needs the environment variable {name}, which is not set.")
     try:
         text = OmegaConf.create({"value": value}).value
     except OmegaConfBaseException:
         raise source.refusal(place, f"{place} can't be read. Write a variable as ${{oc.env:NAME}}.") from None
-    if CARRIER not in value:
+    if _VARIABLE.fullmatch(value) and CARRIER not in value:  # text around a variable may be a password itself
         references[text] = value
     return text
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_origin
 
 from pipeline.config.hints import Location, Secret, is_list, is_optional, is_text, item_type, key_types, required
 from pipeline.errors import InputError, suggestion
-from pipeline.privacy import HIDDEN, redact
+from pipeline.privacy import HIDDEN, redact_value
 
 FROM_ENVIRONMENT = "${oc.env:"
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -79,7 +79,7 @@ class Given:
 
 def _names_files(location: str) -> bool:
     """False for a URL, and for a bare word that is not on disk, such as a preset's name."""
-    if redact(location) != location or "://" in location:
+    if redact_value(location) != location or "://" in location:
         return False
     return os.path.exists(location) or glob.escape(location) != location or len(Path(location).parts) > 1
 
@@ -98,7 +98,7 @@ def recorded(value: Any, hint: Any, references: Mapping[str, str]) -> Any:
         return str(value.absolute())
     if not isinstance(value, str):
         return value
-    safe = HIDDEN if hint == Secret else redact(value)
-    if safe != value:
+    safe = HIDDEN if hint == Secret else redact_value(value)
+    if safe != value or "://" in value:
         return references.get(value, safe)
     return os.path.abspath(os.path.expanduser(value)) if hint == Location and _names_files(value) else value

@@ -14,7 +14,7 @@ from pipeline.config.hints import Secret, is_list, is_optional, is_text, item_ty
 from pipeline.config.request import CARRIER, legal_key
 from pipeline.config.values import FROM_ENVIRONMENT
 from pipeline.errors import InputError
-from pipeline.privacy import redact
+from pipeline.privacy import redact_value
 
 # Quoted text, a URL whose password may hold commas, or anything up to a comma that is outside ${...}.
 _ITEM = re.compile(r"""\s*("[^"]*"|'[^']*'|\w+://(?:(?!://).)*@[^,]*|(?:\$\{[^}]*\}|[^,])+)""")
@@ -65,7 +65,7 @@ def items(value: str) -> list[str]:
 
 def quoted(text: str, secret: bool = False) -> str:
     """Text that comes back unchanged, but for `${oc.env:NAME}`, which is looked up."""
-    if FROM_ENVIRONMENT not in text and (secret or redact(text) != text or "${" in text or text == "???"):
+    if FROM_ENVIRONMENT not in text and (secret or redact_value(text) != text or "${" in text or text == "???"):
         name = f"{CARRIER}{sum(key.startswith(CARRIER) for key in os.environ)}"
         os.environ[name] = text
         text = f"{FROM_ENVIRONMENT}{name}}}"
