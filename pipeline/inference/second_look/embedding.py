@@ -41,7 +41,7 @@ class Embedder:
         patches = tokens[1:]
         halves = np.stack([tokens[0], _cover(crop.box, math.isqrt(len(patches))) @ patches])
         halves /= np.linalg.norm(halves, axis=1, keepdims=True) * math.sqrt(2) + 1e-12
-        return halves.ravel().astype(np.float32)
+        return halves.ravel().astype(np.float16).astype(np.float32)  # as stored, so that a refit gives the same scores
 
 
 def _cover(box: Array, grid: int) -> Array:

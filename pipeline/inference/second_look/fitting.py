@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from pipeline.boxes import Array, Boxes
 from pipeline.data.images import read_image
@@ -20,13 +17,13 @@ from pipeline.inference.model import Model
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.second_look import record as files
 from pipeline.inference.second_look.classifier import PLAINLY_FIRE, Classifier, Examples, held_out_likeness
-from pipeline.inference.second_look.crops import crop_around, picture_bounds, rows_to_look_at
 from pipeline.inference.second_look.embedding import Embedder
 from pipeline.inference.second_look.encoders import EncoderChoice, find_for
-from pipeline.inference.second_look.judge import CANDIDATE_CONFIDENCE, Judge
+from pipeline.inference.second_look.judge import Judge
 from pipeline.inference.second_look.lessons import read_lessons
+from pipeline.inference.second_look.looks import look_at, on_all_cores
 from pipeline.inference.second_look.record import Operating, SecondLookRecord, write_record
-from pipeline.inference.second_look.storage import Looks, write_classifier, write_examples
+from pipeline.inference.second_look.storage import write_classifier, write_examples
 from pipeline.inference.second_look.threshold import (
     choose_alarm_threshold,
     operating_at,
@@ -35,15 +32,12 @@ from pipeline.inference.second_look.threshold import (
 )
 from pipeline.inference.second_look.views import views_of_fire, views_without_fire
 from pipeline.inference.streaming import map_frames
-from pipeline.machine import ordered_map
 
 __all__ = ["Pictures", "find_for", "fit_second_look"]
 
 # The fit's time grows with the cube of its examples, and an image gives up to four.
 MOST_FIRES, MOST_FIRE_FREE = 600, 400
 MOST_VAL = 2000  # of each kind
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 log = logging.getLogger(__name__)
 
 
@@ -108,7 +102,7 @@ def fit_second_look(
         by_boxes = Judge(model, alarming, "false")
         caught = sum(by_boxes.verdict(None, found[at]).flagged for at in np.flatnonzero(val.burning))
         threshold = max(threshold, threshold_that_catches(confidence, val.burning, max(caught, 1)))
-    lessons = read_lessons(model.folder)
+    lessons = read_lessons(model)
     record = SecondLookRecord(
         classes=[name for name, alarms in zip(model.names, alarming) if alarms],
         rule=rule_in_words(val.burning, target_recall, false_alarm_budget),
@@ -126,7 +120,8 @@ def fit_second_look(
         shutil.copyfile(encoder.folder / name, model.folder / name)
     embed = Embedder(model.folder / files.ENCODER, parallel=True)
     examples, doubted = _learn_from(train.sample(MOST_FIRES, MOST_FIRE_FREE), predictor, alarming, embed)
-    looks = _look_at(val, found, min(CANDIDATE_CONFIDENCE, threshold), embed)
+    candidates = [boxes[boxes.scores >= record.candidate_confidence] for boxes in found]
+    looks = look_at(lambda at: (read_image(val.paths[at]), candidates[at]), val.burning, embed, "Second look, val")
     write_examples(model.folder / files.EXAMPLES, examples, looks)
     if lessons and lessons.encoder == encoder.sha256:
         examples += lessons.examples
@@ -192,26 +187,3 @@ def _learn_from(train: Pictures, predictor: Predictor, alarming: Array, embed: E
     likeness = held_out_likeness(examples, np.where(train.burning[pictures], -1, pictures))
     doubted = np.unique(pictures[likeness > PLAINLY_FIRE])
     return examples[~np.isin(pictures, doubted)], [train.paths[at] for at in doubted]
-
-
-def _look_at(val: Pictures, found: list[Boxes], least_confidence: float, embed: Embedder) -> Looks:
-    """The crops that a Judge would look at."""
-
-    def look(at: int) -> list[tuple[Array, float, int]]:
-        frame, boxes = read_image(val.paths[at]), found[at][found[at].scores >= least_confidence]
-        bounds = picture_bounds(frame)
-        rows = rows_to_look_at(boxes, bounds)
-        return [(embed(crop_around(frame, boxes.xyxy[row], bounds)), boxes.scores[row], at) for row in rows]
-
-    looks = [one for picture in on_all_cores(look, range(len(found)), "Second look, val") for one in picture]
-    return Looks(
-        vectors=np.array([vector for vector, _, _ in looks], np.float32).reshape(-1, embed.width),
-        confidence=np.array([confidence for _, confidence, _ in looks], float),
-        pictures=np.array([picture for _, _, picture in looks], int),
-        burning=val.burning,
-    )
-
-
-def on_all_cores(work: Callable[[Item], Done], items: Sequence[Item], title: str) -> list[Done]:
-    with threadpool_limits(1, "blas"):  # its threads would only spin beside ours
-        return list(tqdm(ordered_map(work, items), title, len(items), leave=False, disable=None))

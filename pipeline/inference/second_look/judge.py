@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +15,13 @@ from pipeline.errors import InputError
 from pipeline.inference.model import Model
 from pipeline.inference.second_look.appearance import Appearance, appearance_of, same_thing
 from pipeline.inference.second_look.classifier import Classifier, alarm_scores
-from pipeline.inference.second_look.crops import Crop, crop_around, picture_bounds, rows_to_look_at
+from pipeline.inference.second_look.crops import crop_around, picture_bounds, rows_to_look_at
+from pipeline.inference.second_look.embedding import Embedder
 from pipeline.inference.second_look.record import CLASSIFIER, ENCODER, read_record
 from pipeline.inference.second_look.storage import read_classifier
 from pipeline.metrics.operating import DEFAULT_CONFIDENCE
 from pipeline.yolo.encoder import find_encoder
 
-CANDIDATE_CONFIDENCE = 0.02  # from which a box is worth a second look
 NEVER_FITTED = "This model has no second look. `firesight export model=MODEL data=DATA` fits one."
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Judge:
         stored = model.manifest.thresholds.per_class if model.manifest.thresholds else {}
         self._box_thresholds = np.nan_to_num(self._by_class(stored), nan=DEFAULT_CONFIDENCE)
         self._set_by_user = self._by_class({})
-        self._look: tuple[Callable[[Crop], Array], Classifier] | None = None
+        self._look: tuple[Embedder, Classifier] | None = None
         self._chosen_threshold: float | None = None
         self._has_failed = False
         self.left_out = self._open(model, choice)  # why no second look is taken, as a sentence
@@ -70,8 +70,6 @@ class Judge:
             if choice != "auto":
                 log.warning("%s Alarm scores are the detector's own.", reason)
             return reason
-        from pipeline.inference.second_look.embedding import Embedder
-
         try:
             classifier = read_classifier(model.file(CLASSIFIER))
             self._look = Embedder(model.file(ENCODER)), classifier
@@ -142,8 +140,9 @@ class Judge:
 
     def _least_confidence(self) -> Array:
         enough = self._enough_alone()
-        lowered = self._looked_at() & np.isnan(self._set_by_user)
-        return np.where(lowered, np.minimum(enough, CANDIDATE_CONFIDENCE), enough)
+        if self.record:
+            enough[self._looked_at() & np.isnan(self._set_by_user)] = self.record.candidate_confidence
+        return enough
 
     def verdict(self, frame: Array | None, boxes: Boxes) -> Verdict:
         """On boxes of any classes and scores, in the frame's pixels. The frame may be None unless `looks`.

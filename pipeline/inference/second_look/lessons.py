@@ -11,8 +11,9 @@ import numpy as np
 from pipeline.boxes import Array
 from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
+from pipeline.inference.model import Model
 from pipeline.inference.second_look.classifier import Examples
-from pipeline.inference.second_look.record import LESSONS, Lesson
+from pipeline.inference.second_look.record import LESSONS, Lesson, has_file
 from pipeline.inference.second_look.storage import read_arrays, write_arrays
 
 WEIGHT = 10.0  # of a taught crop beside a dataset's: its owner has looked at it
@@ -25,6 +26,10 @@ class Lessons:
     examples: Examples
     encoder: str  # the sha256 of the weights that made the vectors
     seen: SeenImages
+
+    @classmethod
+    def none(cls, encoder: str, width: int) -> Lessons:
+        return cls([], taught_examples(np.zeros((0, width), np.float32), np.zeros(0, bool)), encoder, SeenImages())
 
     def __add__(self, later: Lessons) -> Lessons:
         """A crop that is taught again counts once, as what it was last said to be."""
@@ -48,11 +53,11 @@ def write_lessons(folder: Path, lessons: Lessons) -> None:
     )
 
 
-def read_lessons(folder: Path) -> Lessons | None:
+def read_lessons(model: Model) -> Lessons | None:
     """None for a model that was never taught."""
-    path = folder / LESSONS
-    if not path.is_file():
+    if not has_file(model, LESSONS):
         return None
+    path = model.file(LESSONS)
     vectors, fire, listed, encoder, seen = read_arrays(path, "vectors", "fire", "listed", "encoder", "seen")
     try:
         entries = msgspec.json.decode(listed.tobytes(), type=list[Lesson])

@@ -13,6 +13,7 @@ ENCODER, ENCODER_WEIGHTS = "second_look_encoder.xml", "second_look_encoder.bin"
 CLASSIFIER = "second_look_classifier.npz"
 EXAMPLES = "second_look_examples.npz"  # what `teach` needs in place of the dataset
 LESSONS = "second_look_lessons.npz"
+CANDIDATE_CONFIDENCE = 0.02  # from which a box is worth a second look
 
 
 class Operating(msgspec.Struct, frozen=True):
@@ -62,6 +63,10 @@ class SecondLookRecord(Stored, frozen=True, tag=1):
     def teachable(self) -> bool:
         return self.combined is not None
 
+    @property
+    def candidate_confidence(self) -> float:
+        return min(CANDIDATE_CONFIDENCE, self.alone.threshold)
+
     def summary(self) -> list[str]:
         """Sentences for a console."""
         lines = [f"Alarm threshold ({self.rule}), on val:", f"  the detector alone: {self.alone}."]
@@ -79,9 +84,14 @@ class SecondLookRecord(Stored, frozen=True, tag=1):
         return lines
 
 
+def has_file(model: Model, name: str) -> bool:
+    """Also true of one that it should have, so that a lost file is reported and not passed over."""
+    return name in model.manifest.digests or (model.folder / name).is_file()
+
+
 def read_record(model: Model) -> SecondLookRecord | None:
     """None for a model that `export` chose no alarm threshold for: a bare checkpoint, or an earlier release's."""
-    if RECORD not in model.manifest.digests and not (model.folder / RECORD).is_file():
+    if not has_file(model, RECORD):
         return None
     return read_document(model.file(RECORD), SecondLookRecord)
 

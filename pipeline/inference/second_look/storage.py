@@ -1,10 +1,7 @@
 """The second look's arrays on disk: .npz files of plain numbers, with vectors in half precision."""
 
-from __future__ import annotations
-
 import io
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,31 +9,11 @@ import numpy as np
 from pipeline.boxes import Array
 from pipeline.errors import InputError
 from pipeline.files import write_whole
-from pipeline.inference.second_look.classifier import Classifier, Examples, alarm_scores
+from pipeline.inference.second_look.classifier import Classifier, Examples
+from pipeline.inference.second_look.looks import Looks
 from pipeline.stored import require_version
 
 VERSION = 1
-
-
-@dataclass(frozen=True)
-class Looks:
-    """The crops that a set of pictures gets looked at in, which is enough to score them with any classifier."""
-
-    vectors: Array  # (N, width)
-    confidence: Array  # (N,) the detector's; 0 for a box too weak to be a candidate
-    pictures: Array  # (N,) each crop's picture
-    burning: Array  # (pictures,) bool
-
-    def scores(self, likeness: Array) -> Array:
-        """(N,) each crop's likeness -> (pictures,) alarm scores; 0 for a picture without a candidate."""
-        scores = np.zeros(len(self.burning))
-        np.maximum.at(scores, self.pictures, alarm_scores(likeness, self.confidence))
-        return scores
-
-    def detector_scores(self) -> Array:
-        scores = np.zeros(len(self.burning))
-        np.maximum.at(scores, self.pictures, self.confidence)
-        return scores
 
 
 def write_arrays(path: Path, **arrays: Array) -> None:
