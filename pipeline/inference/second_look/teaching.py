@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 import time
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ MOST_PICTURES = 2000  # in one lesson
 MOST_CROPS = 6000  # in all lessons: the fit's time grows with the cube of them
 MOST_FIRES_LOST = 0.02  # of val's
 FOLDS = 5
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,9 @@ class Pupil:
         if portable:  # the detector and its box thresholds are the same
             (out / PORTABLE).parent.mkdir(exist_ok=True)
             shutil.copyfile(source.folder / PORTABLE, out / PORTABLE)
-        taught.save(seen=(source.seen or SeenImages()) | lessons.seen, portable=portable)
+        if source.seen is None:  # a record of the taught pictures alone would pass for a whole one
+            log.warning("This model has no record of its training images, so leak checks won't know the taught ones.")
+        taught.save(seen=None if source.seen is None else source.seen | lessons.seen, portable=portable)
 
 
 def _counts(burning: Array) -> tuple[int, int]:
