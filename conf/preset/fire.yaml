@@ -3,6 +3,7 @@
 epochs: 50
 imgsz: 320
 batch: 16
+teacher: auto
 options:
   freeze: 3
   close_mosaic: 0

@@ -2,3 +2,4 @@
 epochs: 100
 imgsz: 640
 batch: 64
+teacher: auto

@@ -41,7 +41,16 @@ def main(config: Config, run: Run) -> Result:
             writer.write(frame)
     sizes = {"epochs": config.epochs, "imgsz": config.imgsz, "seed": config.seed, "device": config.device}
     pipeline.main(
-        defaults("run", pipeline.Config, data=[str(data)], model="yolov8n.yaml", options=OPTIONS, **sizes), run
+        defaults(
+            "run",
+            pipeline.Config,
+            data=[str(data)],
+            model="yolov8n.yaml",
+            options=OPTIONS,
+            second_look="false",
+            **sizes,
+        ),
+        run,
     )
     print("\n== Detect")
     found = run.inside("detect")

@@ -1,105 +1,222 @@
-"""`train`: stage the data, then fine-tune."""
+"""`train`: check everything, stage the data, then fine-tune."""
 
+from __future__ import annotations
+
+import logging
 import shutil
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+import msgspec
+
+from pipeline.boxes import Merging
 from pipeline.config.hints import Count, Location, Side
-from pipeline.config.keys import (
-    DeviceKeys,
-)
+from pipeline.config.keys import DeviceKeys
+from pipeline.data.audit import findings
+from pipeline.data.audit.seen import SeenImages
+from pipeline.data.labelset import LabelSet
+from pipeline.data.opening import Data
+from pipeline.data.presets import announce_downloads
 from pipeline.errors import InputError
-from pipeline.files import read_json
+from pipeline.evaluation import picking
+from pipeline.metrics.operating import Thresholds
 from pipeline.runs import Result, Run, is_leader
 from pipeline.stages import prepare
+from pipeline.stored import write_document
+from pipeline.video.negatives import negative_images
+from pipeline.yolo import job
 from pipeline.yolo.devices import resolve_device
-from pipeline.yolo.options import check_options, with_effect
-from pipeline.yolo.weights import find_weights
+from pipeline.yolo.options import Step, check_machine, check_options
+from pipeline.yolo.teacher_choice import choose_teacher
+from pipeline.yolo.tracking import Tracker, TrackerName
+from pipeline.yolo.weights import Start, find_start
+
+if TYPE_CHECKING:
+    from pipeline.yolo.checkpoints import Epoch
+
+HISTORY = "training.csv"
+# Given the splits and what else the model will have seen, it may refuse before anything is written.
+Check = Callable[[Mapping[str, LabelSet], SeenImages], object]
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(prepare.Config, DeviceKeys):
     model: Location
+    start_from: Location | None
     epochs: Count
     imgsz: Side
     batch: Count
+    teacher: Location  # auto, true, false, or the encoder's folder
+    unlabelled: list[Path]
     hardest: Count | None
     hardest_for: Path | None
+    step: Step
+    tracker: TrackerName | None
     resume: Path | None
     options: dict[str, Any]
 
-    CHANGEABLE_ON_RESUME: ClassVar[tuple[str, ...]] = ("device",)
+    CHANGEABLE_ON_RESUME: ClassVar[tuple[str, ...]] = ("device", "batch", "step", "tracker")
 
     def __post_init__(self) -> None:
         check_options(self.options)
         if (self.hardest or self.hardest_for) and not (self.negatives and self.hardest):
             raise InputError("hardest= picks among negatives=, so give both.")
+        if self.unlabelled and self.teacher == "false":
+            raise InputError("Only the teacher can make use of unlabelled=. Give teacher=true too.")
         if self.imgsz < 64:
             raise InputError("Training needs imgsz=64 or more.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrainResult(Result):
+    """`out` holds best.pt, and `model=` accepts either. Scores are on val, by Ultralytics' rules and merging."""
+
+    history: list[dict[str, float]]  # a row for each epoch, as in training.csv
+    best_epoch: int  # from 1
+    map50: float  # of that epoch
+    map: float
+    merging: Merging  # chosen on val, and stored in best.pt with the thresholds
+    thresholds: Thresholds | None
+
+    @property
+    def weights(self) -> Path:
+        return self.out / "best.pt"
+
+    @property
+    def data(self) -> Path:
+        """The staged data.yaml, with the very splits that training used."""
+        return self.out / "data.yaml"
+
+    def figures(self) -> dict[str, float | None]:
+        return {"val mAP50-95": self.map, "val mAP50": self.map50}
+
+    @classmethod
+    def load(cls, out: Path) -> TrainResult:
+        """Of the finished training in `out`."""
+        from pipeline.yolo.checkpoints import read_record
+
+        history = read_record(out / "last.pt").history
+        stored = read_record(out / "best.pt")
+        best = stored.history[-1]
+        return cls(
+            out=out,
+            history=history,
+            best_epoch=int(best["epoch"]),
+            map50=best["map50"],
+            map=best["map"],
+            merging=stored.merging or Merging(),
+            thresholds=stored.thresholds,
+        )
+
+
 def main(config: Config, run: Run) -> Result:
+    """A TrainResult, except in the other processes of a torchrun."""
+    return train(config, run) if is_leader() else follow(config, run)
+
+
+def train(config: Config, run: Run, check: Check | None = None, may_download_teacher: bool = True) -> TrainResult:
     device = resolve_device(config.device)
-    with_effect(config.options, 1, device)
-    weights = "" if (run.out / "last.pt").exists() else run.record.weights or find_weights(config.model)
-    if not is_leader():
-        while not (run.out / "audit.json").exists():
-            time.sleep(0.5)
-        _fit(config, run, weights, device)
-        return Result(out=run.out)
-    _check_start(config, weights)
-    run.note(weights=weights or run.record.weights)
-    if not (run.out / "audit.json").exists():
-        shutil.rmtree(run.out / "dataset", ignore_errors=True)
-        prepare.prepare(config, run, _hardest(config, weights) if config.hardest else config.negatives)
-    _summarise(_fit(config, run, weights, device), run)
+    check_machine(config.options, config.step, device)
+    tracker = Tracker(config.tracker, run.out)
+    if (run.out / job.FILE_NAME).exists():
+        work = job.read_job(run.out)
+        work.require_same_images(run.out)
+        if check:
+            check(staged_parts(run.out), SeenImages.from_bytes(work.seen, run.out / job.FILE_NAME))
+    else:
+        work = _begin(config, run, check, may_download_teacher)
+    tracker.start(run.record.config)
+    for_now = {"step": config.step, "tracker": config.tracker, "log_level": log.getEffectiveLevel()}
+    write_document(run.out / job.FILE_NAME, msgspec.structs.replace(work, **for_now))
+    result = _finish(run, _fit(config, run.out, device), device)
+    tracker.log({"final/val_map50": result.map50, "final/val_map": result.map}, len(result.history), is_final=True)
+    return result
+
+
+def follow(config: Config, run: Run) -> Result:
+    """In the other processes of a torchrun, which only train."""
+    while not (run.out / job.FILE_NAME).exists():
+        if (run.out / HISTORY).exists():
+            return Result(out=run.out)
+        time.sleep(0.5)
+    _fit(config, run.out, resolve_device(config.device))
     return Result(out=run.out)
 
 
-def _check_start(config: Config, weights: str) -> None:
-    from pipeline.yolo import checkpoints, trainer
-
-    trainer.check_values(config.options)
-    if weights.lower().endswith(".pt"):
-        checkpoints.load(weights)
+def staged_parts(out: Path) -> dict[str, LabelSet]:
+    data = Data.open(out / "data.yaml")
+    return {split: data.read(split) for split in data.splits}
 
 
-def _fit(config: Config, run: Run, weights: str, device: str) -> list[dict[str, float]]:
-    from pipeline.yolo.trainer import train
+def _begin(config: Config, run: Run, check: Check | None, may_download_teacher: bool) -> job.Job:
+    """Nothing is written until every check has passed."""
+    is_staged = (run.out / findings.FILE_NAME).exists()
+    if not is_staged:
+        announce_downloads(config.data)
+    negatives = [] if is_staged else negative_images(config.negatives)
+    unlabelled = negative_images(config.unlabelled)
+    last = run.out / "last.pt"  # without a Job, it is of a run that release 0.1 began
+    start = Start(last) if last.exists() else find_start(config.model, config.start_from)
+    teacher = choose_teacher(config.teacher, bool(unlabelled), config.options, may_download_teacher)
 
-    class_count = len(read_json(run.out / "audit.json")["classes"])
-    sizes = {"epochs": config.epochs, "imgsz": config.imgsz, "batch": config.batch, "seed": config.seed}
-    return train(run.out, weights, device, class_count, config.options, **sizes)
+    from pipeline.yolo import fitting
+
+    fitting.check_values(config.options)
+    origin = fitting.open_start(start, with_teacher=teacher.folder is not None)
+    dataset = None
+    if not is_staged:
+        dataset = prepare.load(config, _hardest(config, negatives, start) if config.hardest else negatives)
+        dataset.require_trainable()
+    parts = dataset.parts() if dataset else staged_parts(run.out)
+    held_out = [path for split in ("val", "test") if split in parts for path in parts[split].image_paths()]
+    usable = picking.apart_from(unlabelled, SeenImages.of_paths(held_out), "unlabelled", "val or test images")
+    if check:
+        check(parts, origin.seen | SeenImages.of_paths(usable.paths))
+
+    left_out = [*filter(None, [teacher.left_out]), *usable.notes]
+    for note in left_out:
+        log.warning("%s", note)
+    run.note(weights=run.record.weights or str(start), left_out=left_out or None)
+    if dataset:
+        shutil.rmtree(run.out / "dataset", ignore_errors=True)
+        run.show(prepare.write(config, dataset, run))
+    fraction = config.options.get("fraction", 1)
+    return fitting.new_job(run.out, origin, teacher.folder, usable.paths, fraction, config.seed)
 
 
-def _hardest(config: Config, weights: str) -> list[Path]:
-    """The fire-free images on which the model is most sure that it sees fire."""
-    import numpy as np
-
-    from pipeline.data.classes import fire_classes
-    from pipeline.data.images import find_images
-    from pipeline.inference import Detector
-    from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
-    from pipeline.metrics.operating import top_scores
-
-    assert config.negatives is not None
-    detector = Detector(config.hardest_for or weights, conf=LEAST_CONFIDENCE, device=config.device)
-    paths = find_images(config.negatives.absolute())
-    scores = top_scores(predict(detector, paths), len(paths), fire_classes(detector.names))
-    chosen = np.argsort(-scores, kind="stable")[: config.hardest]
-    print(f"Picked the {len(chosen)} hardest of {len(paths)} negatives, down to {max(scores[chosen[-1]], 0):.3f}.")
-    return [paths[index] for index in sorted(chosen)]
+def _hardest(config: Config, negatives: list[Path], start: Start) -> list[Path]:
+    judge = config.hardest_for or start.folder or start.weights
+    if judge is None:
+        raise InputError("hardest= needs a trained model to pick with. Give hardest_for=.")
+    assert config.hardest
+    return picking.hardest(negatives, config.hardest, judge, config.device)
 
 
-def _summarise(history: list[dict[str, float]], run: Run) -> None:
+def _fit(config: Config, out: Path, device: str) -> list[Epoch]:
+    from pipeline.yolo.fitting import fit
+
+    return fit(
+        out, device, config.options, epochs=config.epochs, imgsz=config.imgsz, batch=config.batch, seed=config.seed
+    )
+
+
+def _finish(run: Run, history: list[Epoch], device: str) -> TrainResult:
+    from pipeline.evaluation.calibration import calibrate_checkpoint
     from pipeline.report.plots import training_curves
     from pipeline.report.tables import write_csv
+    from pipeline.yolo import checkpoints
 
+    best = run.out / "best.pt"
+    imgsz = checkpoints.load(best)[1]["train_args"]["imgsz"]  # as training rounded it
+    chosen = calibrate_checkpoint(best, Data.open(run.out / "data.yaml").read("val"), imgsz, device)
+    checkpoints.amend(best, merging=chosen.merging, thresholds=chosen.thresholds)
     columns = list(history[-1])
-    write_csv(run.out / "training.csv", columns, [[row.get(key) for key in columns] for row in history])
+    write_csv(run.out / HISTORY, columns, [[row.get(key) for key in columns] for row in history])
     training_curves(history).save(run.out)
     run.note(history=history)
-    best = max(reversed(history), key=lambda row: row.get("map", -1))
-    print(f"best.pt is epoch {best['epoch']}: val mAP50 {best['map50']:.3f}, mAP50-95 {best['map']:.3f}.")
+    (run.out / job.FILE_NAME).unlink()
+    return TrainResult.load(run.out)

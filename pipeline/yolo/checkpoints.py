@@ -9,6 +9,7 @@ import torch
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
+from pipeline.boxes import Merging
 from pipeline.errors import InputError
 from pipeline.files import write_whole
 from pipeline.metrics.operating import Thresholds
@@ -24,7 +25,8 @@ class Record(Stored, frozen=True, tag=1, omit_defaults=True):
     """Our part of a checkpoint. Another program's checkpoint has an empty one."""
 
     history: list[Epoch] = msgspec.field(default_factory=list)
-    thresholds: Thresholds | None = None
+    merging: Merging | None = None  # None is Ultralytics' own
+    thresholds: Thresholds | None = None  # for that merging
     seen: bytes | None = None  # SeenImages, of this training and of all that it started from
     trained_on: str | None = None  # what release 0.1 has in place of `seen`: digests of the training files
     lessons: bytes = b""  # what `teach` taught the model that training started from
@@ -61,7 +63,20 @@ def record(checkpoint: Checkpoint, where: object) -> Record:
     return from_fields(checkpoint[OWN_KEY], Record, where) if OWN_KEY in checkpoint else Record()
 
 
+def read_record(path: Path) -> Record:
+    return record(load(path)[1], path)
+
+
 def save(path: Path, checkpoint: Checkpoint, own: Record) -> None:
     buffer = io.BytesIO()
     torch.save(checkpoint | {OWN_KEY: msgspec.to_builtins(own)}, buffer)
     write_whole(path, buffer.getvalue())
+
+
+def amend(path: Path, **changes: Any) -> None:
+    """Changes fields of a finished checkpoint's Record."""
+    model, checkpoint = load(path)
+    model.half()  # as it was stored
+    model.args = checkpoint["train_args"]
+    del model.pt_path
+    save(path, checkpoint, msgspec.structs.replace(record(checkpoint, path), **changes))

@@ -3,11 +3,13 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+from ultralytics.nn.modules import Conv
 
 from pipeline.machine import cpu_count
 from pipeline.yolo import ASKED_THREADS
@@ -35,6 +37,13 @@ def keep_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def with_fused_steps(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
+    """Ultralytics fuses Adam's step only on CUDA."""
+    if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
+        return optimizer
+    return type(optimizer)([group | {"fused": True} for group in optimizer.param_groups], fused=True)  # type: ignore[call-arg]
+
+
 def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
     """Channels-last layers, in bfloat16 if asked. Weights, box decoding and the loss stay in float32."""
     if channels_last:
@@ -44,17 +53,43 @@ def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
             layer.inplace = not model.training  # in place, autograd has to copy the input first
     if not bf16:
         return
+    if channels_last and hasattr(torch.ops.mkldnn, "_convolution_pointwise"):
+        for block in _blocks_without_gradients(model):
+            _run_as_one_operation(block)
     head = model.model[-1]
     forward_head = head.forward_head
 
     def float32_outputs(*args: Any, **kwargs: Any) -> dict[str, Any]:
         outputs = forward_head(*args, **kwargs)
-        feats = [level.new_empty((0, 0, *level.shape[2:]), dtype=torch.float32) for level in outputs["feats"]]
-        return {"boxes": outputs["boxes"].float(), "scores": outputs["scores"].float(), "feats": feats}
+        # Ultralytics lays out its cells in the type of `feats`, so the features themselves travel as `levels`.
+        shapes = [level.new_empty((0, 0, *level.shape[2:]), dtype=torch.float32) for level in outputs["feats"]]
+        exact = {"boxes": outputs["boxes"].float(), "scores": outputs["scores"].float()}
+        return exact | {"feats": shapes, "levels": outputs["feats"]}
 
     head.forward_head = float32_outputs
     head._inference = torch.autocast("cpu", enabled=False)(head._inference)
     model.predict = torch.autocast("cpu", torch.bfloat16)(model.predict)
+
+
+def _blocks_without_gradients(model: Any) -> Iterator[Conv]:
+    """The convolutions with SiLU before the first layer that learns: all of them, in a model for validation."""
+    for layer in model.model:
+        if any(weight.requires_grad for weight in layer.parameters()):
+            return
+        yield from (block for block in layer.modules() if type(block) is Conv and type(block.act) is nn.SiLU)
+
+
+def _run_as_one_operation(block: Any) -> None:
+    """The early maps are the largest, and this walks each once where convolution, norm and SiLU would thrice."""
+    joined = fuse_conv_bn_eval(block.conv.eval(), block.bn.eval()) if hasattr(block, "bn") else block.conv
+    weight = joined.weight.to(torch.bfloat16, memory_format=torch.channels_last)
+    settings = (joined.bias, joined.padding, joined.stride, joined.dilation, joined.groups, "swish", [], "")
+
+    def forward(maps: Tensor) -> Tensor:
+        maps = maps.bfloat16().contiguous(memory_format=torch.channels_last)
+        return torch.ops.mkldnn._convolution_pointwise(maps, weight, *settings)
+
+    block.forward = forward
 
 
 def first_survivors(nms: Callable[..., Tensor], boxes: Tensor, scores: Tensor, iou: float, count: int) -> Tensor:

@@ -1,7 +1,7 @@
 """Ultralytics' training options: those that take effect here. Any other is refused."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pipeline.errors import InputError
 
@@ -18,32 +18,64 @@ TRAINING_OPTIONS = frozenset({
 INSTEAD = {
     "classes": "Drop classes with rename={name:null}.",
     "single_cls": "Merge classes with rename={smoke:fire}.",
-    "pretrained": "Choose the start with model=; model=yolov8n.yaml is random weights.",
+    "pretrained": "Choose the start with model=, or with start_from= for an architecture.",
     "project": "Use out=.",
     "name": "Use out=.",
     "plots": "Training curves are always drawn.",
     "copy_paste": "It needs segmentation masks.",
 }
+Step = Literal["auto", "ordinary", "fixed", "graph"]
+BEYOND_OUR_BATCHES = ("perspective", "cutmix", "bgr", "multi_scale", "rect")
+BEYOND_THE_FIXED_STEP = (*BEYOND_OUR_BATCHES, "compile", "time")
+OPTIMIZERS = ("auto", "sgd", "musgd", "adam", "adamw", "adamax", "nadam", "radam", "rmsprop")
 
 
 def check_options(options: Mapping[str, Any]) -> None:
+    """What can be refused without importing Ultralytics."""
     for key in options.keys() - TRAINING_OPTIONS:
         hint = INSTEAD.get(key, "docs/training.md lists the options.")
         raise InputError(f"{key} is not an option that takes effect in detection training. {hint}")
+    if _optimizer(options) not in OPTIMIZERS:
+        raise InputError(f"optimizer={options['optimizer']} is unknown. Use one of {', '.join(OPTIMIZERS)}.")
+    if "warmup_momentum" in options and _optimizer(options) not in ("sgd", "musgd", "rmsprop"):
+        raise InputError("warmup_momentum takes effect only with optimizer=SGD, MuSGD or RMSprop.")
+    fraction = options.get("fraction", 1)
+    if type(fraction) not in (int, float) or not fraction > 0 or (fraction > 1 and fraction % 1):
+        raise InputError(f"fraction={fraction} must be a share of the training images, or a number of them.")
 
 
-def with_effect(options: Mapping[str, Any], class_count: int, device: str) -> dict[str, Any]:
+def in_use(options: Mapping[str, Any], among: tuple[str, ...]) -> str | None:
+    """The first of these options that is switched on, as `name=`."""
+    return next((f"{key}=" for key in among if options.get(key)), None)
+
+
+def beyond_the_fixed_step(options: Mapping[str, Any], architecture: Mapping[str, Any], processes: int) -> str | None:
+    """What makes training take Ultralytics' own step, if anything."""
+    if processes > 1:
+        return "several processes"
+    if architecture.get("end2end") or architecture.get("reg_max") == 1:
+        return "a head like YOLO26's"
+    return in_use(options, BEYOND_THE_FIXED_STEP)
+
+
+def check_machine(options: Mapping[str, Any], step: Step, device: str) -> None:
+    if device in ("cpu", "mps") and options.get("workers"):
+        raise InputError(f"workers takes effect only on CUDA; on {device}, images are loaded in the training process.")
+    if device in ("cpu", "mps") and step == "graph":
+        raise InputError(f"step=graph needs CUDA, and the device is {device}. Give step=fixed.")
+    if "," in device and options.get("rect"):
+        raise InputError("rect takes no effect on several GPUs.")
+
+
+def with_effect(options: Mapping[str, Any], class_count: int) -> dict[str, Any]:
     """The options, plus what it takes for Ultralytics not to ignore them."""
     chosen = dict(options)
-    optimizer = str(chosen.get("optimizer", "auto")).lower()
-    if optimizer == "auto" and chosen.keys() & {"lr0", "momentum", "warmup_bias_lr"}:
+    if _optimizer(options) == "auto" and chosen.keys() & {"lr0", "momentum", "warmup_bias_lr"}:
         # `auto` would overrule these, so spell out what it picks for a fine-tune.
         automatic = {"lr0": round(0.01 / (4 + class_count), 6), "momentum": 0.9, "warmup_bias_lr": 0.0}
         chosen = automatic | chosen | {"optimizer": "AdamW"}
-    if "warmup_momentum" in chosen and optimizer not in ("sgd", "musgd", "rmsprop"):
-        raise InputError("warmup_momentum takes effect only with optimizer=SGD, MuSGD or RMSprop.")
-    if device in ("cpu", "mps") and chosen.get("workers"):
-        raise InputError(f"workers takes effect only on CUDA; on {device}, images are loaded in the training process.")
-    if "," in device and chosen.get("rect"):
-        raise InputError("rect takes no effect on several GPUs.")
     return chosen
+
+
+def _optimizer(options: Mapping[str, Any]) -> str:
+    return str(options.get("optimizer", "auto")).lower()

@@ -1,77 +1,84 @@
-"""Ultralytics' detection trainer, made quick on a CPU and safe to interrupt."""
+"""Ultralytics' detection trainer, with our batches, step and teacher where they apply, and safe to interrupt."""
 
-import contextlib
-import math
+import logging
 import os
-import shutil
 import time
+from contextlib import nullcontext
 from copy import copy, deepcopy
 from datetime import timedelta
-from pathlib import Path
-from subprocess import CalledProcessError
 from typing import Any
 
-import numpy as np
 import torch
-import ultralytics
-from torch import distributed, nn
-from ultralytics.cfg import get_cfg
+from torch import distributed
 from ultralytics.models.yolo.detect import DetectionTrainer, DetectionValidator
 from ultralytics.utils import DEFAULT_CFG, RANK
+from ultralytics.utils.patches import override_configs
 from ultralytics.utils.torch_utils import unwrap_model
 
-from pipeline.data.audit.fingerprints import fingerprint
 from pipeline.errors import InputError
-from pipeline.metrics.operating import best_f1_threshold
-from pipeline.yolo import checkpoints, cpu, patches
-from pipeline.yolo.options import with_effect
-from pipeline.yolo.progress import Progress
+from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, patches, student, teacher
+from pipeline.yolo.batches.loader import BatchLoader, BatchMaker, pictures_of
+from pipeline.yolo.checkpoints import Checkpoint, Epoch
+from pipeline.yolo.job import MAPS, read_job
+from pipeline.yolo.loss import FixedLoss
+from pipeline.yolo.options import beyond_the_fixed_step
+from pipeline.yolo.progress import Progress, log_in_worker
+from pipeline.yolo.tracking import Tracker
 
 AVERAGED_SHARE = 0.15  # of the steps so far, that the saved weights are an average of
 FROZEN_ON_CPU = 5  # layers down to stride 8: generic edges and textures, and a quarter of the time
-SCRATCH = ".ultralytics"  # its own folder, because a multi-GPU launch deletes it
-
-
-class _Validator(DetectionValidator):
-    """Validation between epochs, which also finds each class's threshold of best F1."""
-
-    def get_model(self, model: Any, trainer: Any = None) -> Any:
-        if trainer.device.type != "cpu":
-            return super().get_model(model, trainer)
-        model = deepcopy(trainer.ema.ema).fuse(verbose=False)
-        cpu.accelerate(model, trainer.bf16)
-        return model
-
-    def postprocess(self, preds: Any) -> list[dict[str, torch.Tensor]]:
-        with patches.applied(patches.early_stopping_nms(self.args.max_det)):
-            return super().postprocess(preds)
-
-    def get_stats(self) -> dict[str, Any]:
-        hit, scores, classes, truth = (
-            np.concatenate(self.metrics.stats[key]) for key in ("tp", "conf", "pred_cls", "target_cls")
-        )
-        thresholds = {
-            name: best_f1_threshold(scores[classes == index], hit[classes == index, 0], int((truth == index).sum()))
-            for index, name in self.names.items()
-        }
-        self.thresholds = {name: value for name, value in thresholds.items() if not math.isnan(value)}
-        return super().get_stats()
+log = logging.getLogger(__name__)
 
 
 class FireTrainer(DetectionTrainer):
-    """Everything that it needs is in `overrides`, so that a DDP worker can rebuild it."""
+    """All that it needs is in `overrides` and in the Job above `save_dir`, so that a DDP worker can rebuild it."""
 
     model: Any
+    train_loader: Any
 
     def __init__(self, cfg: Any = DEFAULT_CFG, overrides: dict[str, Any] | None = None, _callbacks: Any = None) -> None:
         super().__init__(cfg, overrides, _callbacks)
         self.out = self.save_dir.parent
-        self.last, self.best = self.out / "last.pt", self.out / "best.pt"
+        self.job = read_job(self.out)
+        self.last = self.out / "last.pt"
+        self.best = self.out / "best.pt"
         if RANK != -1:  # under torchrun, the world may span machines
             self.world_size = int(os.environ["WORLD_SIZE"])
-        self.bf16 = self.device.type == "cpu" and self.args.amp not in (False, "fp32") and cpu.has_native_bf16()
-        self.history: list[dict[str, float]] = []
+        if RANK == 0:
+            log_in_worker(self.job.log_level)
+        self.on_cpu = self.device.type == "cpu"
+        self.bf16 = self.on_cpu and self.args.amp not in (False, "fp32") and cpu.has_native_bf16()
+        self.is_fixed = self._takes_fixed_step()
+        self.history: list[Epoch] = []
         self.progress: Progress | None = None
+        self.validated_epoch: int | None = None
+        self.tracker = Tracker(self.job.tracker, self.out)
+
+    def _takes_fixed_step(self) -> bool:
+        obstacle = beyond_the_fixed_step(vars(self.args), self.job.architecture, self.world_size)
+        if self.job.step in ("auto", "ordinary"):
+            return self.job.step == "auto" and self.on_cpu and not obstacle
+        if obstacle and RANK in (-1, 0) and not self.ddp:
+            log.warning("step=%s doesn't go with %s, so the ordinary step is used.", self.job.step, obstacle)
+        return not obstacle
+
+    def _do_train(self) -> None:
+        try:
+            if self.is_fixed:
+                self._setup_train()
+                fixed.train(self, graphs=self.job.step == "graph")
+            else:
+                super()._do_train()
+        except RuntimeError as error:
+            if not gpu.is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"The GPU ran out of memory at batch={self.batch_size}. Every finished epoch is kept. Go on with: "
+                f'resume="{self.out}" batch={max(self.batch_size // 2, 1)}'
+            ) from None
+        finally:
+            if self.progress:
+                self.progress.close()
 
     def _setup_ddp(self) -> None:
         if self.device.type == "cuda":
@@ -81,157 +88,153 @@ class FireTrainer(DetectionTrainer):
 
     def _setup_train(self) -> None:
         cpu.use_all_cores()
-        if self.device.type == "cpu":
+        if self.on_cpu:
             cpu.keep_freed_memory()
-        on_cpus = self.world_size > 1 and self.device.type == "cpu"
-        with patches.applied(patches.DDP_ON_CPU) if on_cpus else contextlib.nullcontext():
+        with patches.applied(patches.DDP_ON_CPU) if self.on_cpu and self.world_size > 1 else nullcontext():
             try:
                 super()._setup_train()
             except (ValueError, RuntimeError) as error:  # its checks of options against the model and the data
+                if isinstance(error, InputError) or gpu.is_out_of_memory(error):
+                    raise
                 raise InputError(f"Training can't start: {error}") from None
+        model = unwrap_model(self.model)
+        if self.is_fixed:
+            model.criterion = FixedLoss(model, self.args.imgsz)
+        if self.job.teacher:
+            detection = getattr(model, "criterion", None) or model.init_criterion()
+            model.criterion = student.TaughtLoss(model, detection)
+        if self.on_cpu:  # only now, when the average has been copied from the plain model
+            cpu.accelerate(model.train(), self.bf16, self.args.channels_last is not False)
         if RANK in (-1, 0):
-            files = [Path(name) for name in self.train_loader.dataset.im_files]
-            self.trained_on = " ".join(fingerprint(files).short_digests())
             share = len(self.test_loader.dataset) / len(self.train_loader.dataset) * self.args.val
             self.progress = Progress(self.epochs, self.start_epoch, len(self.train_loader), share)
 
-    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
-        model = super().get_model(cfg, weights, verbose=False)
-        if self.device.type == "cpu" and self.args.channels_last is not False:
-            model.to(memory_format=torch.channels_last)
-        return model
-
-    def setup_model(self) -> dict[str, Any] | None:
-        if not str(self.model).lower().endswith(".pt") or isinstance(self.model, nn.Module):
-            return super().setup_model()
-        weights, checkpoint = checkpoints.load(self.model)
-        self.model = self.get_model(weights.yaml, weights)
+    def setup_model(self) -> Checkpoint | None:
+        source = self.last if self.resume else self.job.weights
+        weights, checkpoint = checkpoints.load(source) if source else (None, None)
+        self.model = self.get_model(deepcopy(self.job.architecture), weights, verbose=False)
+        if not self.resume:
+            self._freeze_no_random_layer(architectures.filled_layers(self.model, weights))
+        if self.job.teacher:
+            student.add_student(self.model)
+        if self.on_cpu and self.args.channels_last is not False:
+            self.model.to(memory_format=torch.channels_last)
         return checkpoint
 
-    def resume_training(self, ckpt: dict[str, Any] | None) -> None:
-        super().resume_training(ckpt)
-        # Ultralytics' average forgets at once for the first thousands of steps, which is all of a short run.
-        self.ema.decay = lambda steps: min(1 - 1 / (1 + AVERAGED_SHARE * steps), 0.9999)
-        model = unwrap_model(self.model)
-        if self.resume and ckpt:
-            own = ckpt[checkpoints.OWN_KEY]
-            self.history = own["history"]
-            model.load_state_dict(ckpt.get("live_weights") or own["weights"])
-        if self.device.type == "cpu":  # only now, when the average has been copied from the plain model
-            cpu.accelerate(model.train(), self.bf16, self.args.channels_last is not False)
+    def _freeze_no_random_layer(self, filled: int) -> None:
+        asked = self.args.freeze
+        if asked is None and self.on_cpu:
+            self.args.freeze = min(FROZEN_ON_CPU, filled)
+        elif isinstance(asked, int) and filled < asked < len(self.model.model):
+            self.args.freeze = filled
+            if RANK in (-1, 0):
+                log.warning("freeze=%d would fix layers at their random start, so it is %d.", asked, filled)
+
+    def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
+        if mode != "train":
+            return super().get_dataloader(dataset_path, batch_size, rank, mode)
+        if self.optimizer is not None:
+            log.warning("The GPU ran out of memory, so this epoch starts again with batch=%d.", self.batch_size)
+        listing = self.save_dir / f"train{RANK}.txt"
+        listing.parent.mkdir(exist_ok=True)
+        listing.write_text("\n".join(str(self.out / name) for name in self.job.images), encoding="utf-8")
+        if not (self.is_fixed or self.job.teacher):
+            return super().get_dataloader(str(listing), batch_size, rank, mode)
+        with override_configs(self.args, {"cache": False}):
+            dataset = self.build_dataset(str(listing), mode, batch_size)
+        loader = BatchLoader(dataset, self._maker(dataset), batch_size, self.args, RANK, self.world_size)
+        loader.sampler.set_epoch(self.start_epoch)
+        return loader
+
+    def _maker(self, dataset: Any) -> BatchMaker:
+        unlabelled = [self.out / name for name in self.job.unlabelled]
+        count = len(dataset) + len(unlabelled)
+        keeps = self.args.cache in (True, "ram")
+        pictures = pictures_of(dataset, unlabelled, keeps and patches.fit_in_memory(count, self.args.imgsz))
+        size = count * 3 * self.args.imgsz**2
+        maps = None
+        if self.job.teacher:
+            maps = self.out / MAPS
+            if RANK in (-1, 0) and not maps.exists():
+                teacher.write_maps(self.out / self.job.teacher, pictures, self.device, maps)
+            if RANK != -1:
+                distributed.barrier()
+            size += maps.stat().st_size
+        is_resident = self.is_fixed and keeps and gpu.can_hold(self.device, size)
+        return BatchMaker(pictures, len(dataset), maps, painted=not is_resident)
 
     def build_optimizer(self, model: Any, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         optimizer = super().build_optimizer(model, *args, **kwargs)
-        if self.device.type == "cpu" and type(optimizer) in (torch.optim.Adam, torch.optim.AdamW):
-            return type(optimizer)([group | {"fused": True} for group in optimizer.param_groups], fused=True)
-        return optimizer
+        return cpu.with_fused_steps(optimizer) if self.on_cpu else optimizer
 
-    def get_validator(self) -> DetectionValidator:
-        return _Validator(self.test_loader, save_dir=self.save_dir, args=copy(self.args), _callbacks=self.callbacks)
+    def resume_training(self, ckpt: Checkpoint | None) -> None:
+        model = unwrap_model(self.model)
+        with student.detached(model):  # the average is of the detector alone
+            self.ema = type(self.ema)(model)
+            super().resume_training(ckpt)
+        # Ultralytics' average forgets at once for the first thousands of steps, which is all of a short run.
+        self.ema.decay = lambda steps: min(1 - 1 / (1 + AVERAGED_SHARE * steps), 0.9999)
+        if self.resume and ckpt:
+            self.history = checkpoints.record(ckpt, self.last).history
+            model.load_state_dict(epochs.live_weights(ckpt))  # Ultralytics would go on from the averaged weights
+            if isinstance(self.train_loader, BatchLoader):
+                self.train_loader.sampler.set_epoch(self.start_epoch)
 
     def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
         if self.progress:
             self.progress.step()
-        if self.args.channels_last is not False and self.device.type == "cpu":
-            batch["img"] = batch["img"].contiguous(memory_format=torch.channels_last)
+        batch["img"] = self.in_memory_order(batch["img"])
         return super().preprocess_batch(batch)
 
+    def in_memory_order(self, images: torch.Tensor) -> torch.Tensor:
+        """Channels-last, like the layers. MPS computes wrongly in that order."""
+        if self.args.channels_last is False or self.device.type == "mps":
+            return images.contiguous()
+        return images.contiguous(memory_format=torch.channels_last) if self.on_cpu else images
+
+    def get_validator(self) -> DetectionValidator:
+        return epochs.EpochValidator(self.test_loader, self.save_dir, copy(self.args), self.callbacks)
+
     def validate(self) -> tuple[Any, Any]:
-        self._require_finite()
-        self.validated = self.epoch
+        self.require_finite()
+        self.validated_epoch = self.epoch
         return super().validate()
 
     def _handle_nan_recovery(self, epoch: int) -> bool:
-        self._require_finite()
+        self.require_finite()
         return False
 
-    def _require_finite(self) -> None:
+    def require_finite(self) -> None:
         tensors = (*self.tloss.values(), *self.ema.ema.state_dict().values())
-        if not all(tensor.isfinite().all() for tensor in tensors):
+        if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
             kept = "best.pt is from before that" if self.best.exists() else "No model was saved"
             raise InputError(f"The loss turned NaN in epoch {self.epoch + 1}. {kept}. Try a lower lr0, or amp=false.")
 
     def save_metrics(self, metrics: dict[str, float]) -> None:
-        row = {"epoch": self.epoch + 1, "seconds": time.time() - self.epoch_time_start, "lr": metrics["lr/pg0"]}
-        validated = getattr(self, "validated", None) == self.epoch
-        stages = ("train/", "val/") if validated else ("train/",)
-        row |= {key.replace("/", "_"): value for key, value in metrics.items() if key.startswith(stages)}
-        if validated:
+        row: Epoch = {"epoch": self.epoch + 1, "seconds": time.time() - self.epoch_time_start, "lr": metrics["lr/pg0"]}
+        losses = [f"train/{name}" for name in self.tloss]
+        if self.validated_epoch == self.epoch:
+            losses += [f"val/{name}" for name in self.tloss if name != student.LOSS_NAME]
+        row |= {key.replace("/", "_"): metrics[key] for key in losses}
+        if self.validated_epoch == self.epoch:
             row |= {"map50": metrics["metrics/mAP50(B)"], "map": metrics["metrics/mAP50-95(B)"]}
         self.history.append(row)
 
     def save_model(self) -> bool:
         """best.pt first: a kill between the two leaves last.pt an epoch behind, and that epoch is simply run again."""
-        best = "map" in self.history[-1] and self.best_fitness == self.fitness
-        average = deepcopy(self.ema.ema).to("cpu", memory_format=torch.contiguous_format)
-        average.criterion, average.args = None, vars(self.args)
-        own: dict[str, Any] = {"version": 1, "history": self.history, "trained_on": self.trained_on}
-        if "map" in self.history[-1]:
-            own["thresholds"] = {"rule": "best F1", "chosen_on": "val", "per_class": self.validator.thresholds}
-        common = {"train_args": vars(self.args), "version": ultralytics.__version__, "license": "AGPL-3.0"}
-        finished = common | {"epoch": -1, "model": deepcopy(average).half(), checkpoints.OWN_KEY: own}
-        resumable = common | {
-            "epoch": self.epoch,
-            "model": None,
-            "ema": average,
-            "updates": self.ema.updates,
-            "optimizer": self.optimizer.state_dict(),
-            "scaler": self.scaler.state_dict(),
-            "best_fitness": self.best_fitness,
-            "stopper": {"best_fitness": self.stopper.best_fitness, "best_epoch": self.stopper.best_epoch},
-            "live_weights": unwrap_model(self.model).state_dict(),
-        }
-        if best:
-            checkpoints.save(self.best, finished, checkpoints.record(finished, ""))
-        if self.save_period > 0 and (self.epoch + 1) % self.save_period == 0:
-            checkpoints.save(self.out / f"epoch{self.epoch + 1}.pt", finished, checkpoints.record(finished, ""))
-        checkpoints.save(self.last, finished if self.stop else resumable, checkpoints.record(finished, ""))
+        row = self.history[-1]
+        is_best = "map" in row and self.best_fitness == self.fitness
+        thresholds = self.validator.thresholds if "map" in row else None
+        own = checkpoints.Record(self.history, thresholds=thresholds, seen=self.job.seen, lessons=self.job.lessons)
+        if is_best:
+            checkpoints.save(self.best, epochs.finished(self), own)
+        if self.save_period > 0 and row["epoch"] % self.save_period == 0:
+            checkpoints.save(self.out / f"epoch{row['epoch']}.pt", epochs.finished(self), own)
+        checkpoints.save(self.last, epochs.finished(self) if self.stop else epochs.resumable(self), own)
         if self.progress:
-            self.progress.epoch(self.history[-1], best)
+            self.progress.epoch(row, is_best)
+        self.tracker.log({key: value for key, value in row.items() if key != "epoch"}, self.epoch + 1)
         return True
 
     def final_eval(self) -> None:
         """best.pt was validated in its own epoch, and was written without the optimizer."""
-        if self.progress:
-            self.progress.close()
-
-
-def train(
-    out: Path, weights: str, device: str, class_count: int, options: dict[str, Any], **settings: Any
-) -> list[dict[str, float]]:
-    """Trains on `out/data.yaml`, going on from `out/last.pt` if there is one. Returns a row for each epoch."""
-    out, last = out.absolute(), out.absolute() / "last.pt"
-    overrides = {
-        "cache": "ram",
-        "deterministic": device == "cpu",
-        **settings,
-        **with_effect(options, class_count, device),
-    }
-    overrides |= {"data": str(out / "data.yaml"), "save_dir": str(out / SCRATCH), "device": device, "plots": False}
-    if device == "cpu" and weights.lower().endswith(".pt"):
-        overrides.setdefault("freeze", FROZEN_ON_CPU)
-    if overrides.get("amp") == "bf16" and device == "cpu":
-        overrides["amp"] = True
-    for draft in out.glob(".*.pt.*.part"):  # left by a kill
-        draft.unlink(missing_ok=True)
-    if not last.exists() or checkpoints.load(last)[1]["epoch"] >= 0:
-        start = {"model": str(last), "resume": str(last)} if last.exists() else {"model": weights}
-        with contextlib.nullcontext():
-            try:
-                FireTrainer(overrides=overrides | start).train()
-            except CalledProcessError:
-                raise InputError("A GPU worker failed; its error is above.") from None
-    if RANK > 0:
-        return []
-    shutil.rmtree(out / SCRATCH, ignore_errors=True)
-    return checkpoints.load(last)[1][checkpoints.OWN_KEY]["history"]
-
-
-def check_values(options: dict[str, Any]) -> None:
-    try:
-        get_cfg(overrides=options)
-    except (TypeError, ValueError, SyntaxError) as error:
-        raise InputError(str(error)) from None
-    optimizers = ("auto", "sgd", "musgd", "adam", "adamw", "adamax", "nadam", "radam", "rmsprop")
-    if str(options.get("optimizer", "auto")).lower() not in optimizers:
-        raise InputError(f"optimizer={options['optimizer']} is unknown. Use one of {', '.join(optimizers)}.")
