@@ -86,14 +86,14 @@ def measure(tool, folder):
     labels_file, results_file = Path(folder, "labels.json"), Path(folder, "predictions.json")
     if tool == "Firesight":
         from pipeline.data.formats.coco import read_coco
-        from pipeline.data.predictions.joining import read_predictions
+        from pipeline.data.predictions.joining import read_and_join
+        from pipeline.data.predictions.reading import Reading
         from pipeline.metrics import evaluate
 
         start = time.perf_counter()
-        labels = read_coco(labels_file)
-        predictions = read_predictions(results_file, labels)
+        labels, predictions = read_and_join(results_file, read_coco(labels_file), Reading(), {})
         loaded = time.perf_counter()
-        value = evaluate(labels.boxes, predictions.boxes, labels.names, ["coco"])["coco"].map
+        value = evaluate(labels.boxes, predictions, labels.names, ["coco"])["coco"].map
     else:
         data, scorer = (importlib.import_module(name) for name in PEERS[tool][:2])
         with contextlib.redirect_stdout(io.StringIO()):

@@ -7,6 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from pipeline.config.hints import Count, Location, Seed, Share, Side, Split
+from pipeline.data.predictions.conventions import BoxFormat, Frame
+from pipeline.data.predictions.reading import ImageIds, Missing, Reading, Repeats, ScoreColumn
 from pipeline.errors import InputError
 
 
@@ -43,6 +45,31 @@ class DatasetKeys(RenameKeys):
     resplit: bool
     tile_size: Side | None
     seed: Seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionKeys:
+    box_format: BoxFormat | None
+    box_frame: str | None
+    score_column: ScoreColumn | None
+    image_ids: ImageIds | None
+    class_offset: Annotated[int, Meta(ge=-(10**9), le=10**9)] | None
+    class_map: list[str]
+    repeats: Repeats | None
+    missing: Missing | None
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(
+            box_format=self.box_format,
+            box_frame=Frame.parse(self.box_frame) if self.box_frame else None,
+            score_column=self.score_column,
+            image_ids=self.image_ids,
+            class_offset=self.class_offset,
+            class_map=pairs(self.class_map, "class_map"),
+            repeats=self.repeats,
+            missing=self.missing,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -134,11 +134,16 @@ def _below(folder: str, labels: LabelSet) -> LabelSet:
 def _usable(labels: LabelSet, prints: Fingerprints) -> tuple[LabelSet, Array]:
     """What can be trained on, with the rest noted, and which of the images those are."""
     tiny = prints.readable & (labels.sizes.min(axis=1) < SMALLEST_SIDE)
+    labels = _noting(_noting(labels, "unreadable_images", ~prints.readable), "tiny_images", tiny)
     kept = np.flatnonzero(prints.readable & ~tiny)
-    labels = _noting(_noting(labels, "unreadable_images", ~prints.readable), "tiny_images", tiny).take(kept)
-    crowds = labels.boxes.crowd  # YOLO has no way to say "ignore this region"
-    labels = labels.noting("crowd_boxes", [labels.where(image) for image in labels.boxes.images[crowds]])
-    return replace(labels, boxes=labels.boxes[~crowds]).cleaned(), kept
+    labels = labels.take(kept)
+    written = labels.boxes
+    # YOLO has no way to say "ignore this region".
+    labels = labels.noting("crowd_boxes", [labels.where(image) for image in written.images[written.crowd]])
+    labels = replace(labels, boxes=written[~written.crowd]).cleaned()
+    # An image that has lost all its boxes still shows what they marked, so it must not pass for fire-free.
+    emptied = np.isin(np.arange(len(labels)), np.setdiff1d(written.images, labels.boxes.images))
+    return _noting(labels, "boxless_images", emptied).take(np.flatnonzero(~emptied)), kept[~emptied]
 
 
 def _noting(labels: LabelSet, kind: str, images: Array) -> LabelSet:

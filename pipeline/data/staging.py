@@ -9,7 +9,7 @@ import yaml
 
 from pipeline.boxes import Array, centres_from_corners
 from pipeline.data.audit.fingerprints import fingerprint
-from pipeline.data.audit.pending import plain_copy
+from pipeline.data.images import plain_copy
 from pipeline.data.labelset import LabelSet
 from pipeline.files import link_or_copy, write_whole
 from pipeline.machine import ordered_map

@@ -41,7 +41,7 @@ class PrepareResult(Result):
 
 
 def main(config: Config, run: Run) -> PrepareResult:
-    from pipeline.data.audit.pending import negative_images
+    from pipeline.video.negatives import negative_images
 
     return write(config, load(config, negative_images(config.negatives)), run)
 

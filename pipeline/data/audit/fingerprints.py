@@ -13,8 +13,7 @@ import numpy as np
 
 from pipeline.boxes import Array
 from pipeline.data.audit.looks import CELLS, FREQUENCIES, SIDE, describe
-from pipeline.data.audit.pending import is_plain
-from pipeline.data.images import UnreadableImage, read_bytes, read_image
+from pipeline.data.images import UnreadableImage, is_plain, read_bytes, read_image
 from pipeline.files import cache_folder
 from pipeline.machine import ordered_map
 

@@ -11,8 +11,8 @@ import numpy as np
 from pipeline.boxes import Array
 from pipeline.data.audit.fingerprints import COLOURS, LOOKS, Fingerprints
 from pipeline.data.audit.looks import colour_distance, parities, similarity, unit, warped_similarity
-from pipeline.data.audit.pending import video_of
 from pipeline.data.audit.search import NEAR_COPY, SAME_COLOURS, SAME_VIEW, merged, merged_by_looks
+from pipeline.data.images import video_of
 from pipeline.errors import InputError
 
 MAX_IMAGES = 200_000

@@ -6,10 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from pipeline.boxes import Boxes
 from pipeline.data.formats.coco import Bbox
 from pipeline.data.json_text import decode
+from pipeline.data.predictions.conventions import PIXELS
+from pipeline.data.predictions.reading import Written
 from pipeline.errors import InputError
 from pipeline.stored import Stored, encode, require_version
 
@@ -74,6 +77,32 @@ def encode_line(
         flagged=flagged,
     )
     return encode(line) + b"\n"
+
+
+def read_table(paths: Sequence[Path]) -> tuple[list[str], Written]:
+    """The images that these files name, and their predictions, whose `images` and `sizes` follow those names."""
+    files, sizes = [], []
+    numbers, scores, classes = [np.zeros((0, 4))], [np.zeros(0)], [np.zeros(0, np.int64)]
+    names: dict[str | int, int] = {}
+    for path in paths:
+        for number, line in read_lines(path):
+            if line.frame is not None:
+                raise InputError(f"{path}, line {number}: this is a video frame, and only images can be scored.")
+            files.append(line.file)
+            sizes.append((line.width, line.height))
+            numbers.append(np.array(line.boxes).reshape(-1, 4))
+            scores.append(np.array(line.scores))
+            classes.append(np.array([names.setdefault(name, len(names)) for name in line.classes], np.int64))
+    return files, Written(
+        numbers=np.concatenate(numbers),
+        scores=np.concatenate(scores),
+        classes=np.concatenate(classes),
+        images=np.repeat(np.arange(len(files)), [len(own) for own in scores[1:]]),
+        names=[str(name) for name in names],
+        box_format="xyxy",
+        box_frame=PIXELS,
+        sizes=np.array(sizes, np.int64).reshape(-1, 2),
+    )
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, Line]]:
