@@ -3,6 +3,8 @@
 Decoders fill what is missing with grey and carry on, which would pass for "no fire".
 """
 
+import io
+
 import numpy as np
 
 from pipeline.boxes import Array
@@ -33,10 +35,23 @@ def decode(content: bytes, width: int, height: int, shrink: int, progressive: bo
     modes = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
     mode = modes.get(shrink, cv2.IMREAD_COLOR) | cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), mode)
-    # libjpeg reports only its first warning, so a loss behind a harmless one shows only as the grey that fills it.
-    if pixels is None or (pixels[-1, -16:] == 128).all():
+    if pixels is None or (not progressive and _lacks_rows(content)):
         raise ValueError("not a whole JPEG")
     return pixels
+
+
+def _lacks_rows(content: bytes) -> bool:
+    """libjpeg reports only its first warning, so a harmless one can hide a loss."""
+    from PIL import Image
+
+    try:
+        # Zeros stand in for the decoder's look-ahead but, unlike the end marker, can't make up for lost rows.
+        with Image.open(io.BytesIO(content.removesuffix(END) + bytes(16))) as image:
+            image.draft(None, (1, 1))
+            image.load()
+    except OSError:
+        return True
+    return False
 
 
 def upright(pixels: Array, orientation: int) -> Array:

@@ -2,228 +2,118 @@
 
 from __future__ import annotations
 
-import time
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import TYPE_CHECKING
 
-import cv2
-from tqdm import tqdm
+from msgspec.structs import asdict, replace
 
-from pipeline.boxes import Array, Boxes
 from pipeline.config.hints import Count, Location
-from pipeline.config.keys import (
-    CommonKeys,
-    ShardKeys,
-)
+from pipeline.config.keys import CommonKeys, FireKeys, SecondLookKeys, ShardKeys
 from pipeline.config.model_keys import DetectorKeys
-from pipeline.data.images import IMAGE_SUFFIXES, read_image
-from pipeline.data.predictions import lines as predictions
-from pipeline.errors import InputError, examples
-from pipeline.files import read_json, write_json
+from pipeline.data.classes import fire_classes
+from pipeline.data.predictions import lines
+from pipeline.footage.detecting import SUMMARY, Recording, Summary, merge_shards
+from pipeline.footage.other_forms import write_coco_results, write_yolo_text
+from pipeline.footage.pictures import Pictures
+from pipeline.footage.scan import Scan, require_whole
 from pipeline.inference import Detector
 from pipeline.runs import Result, Run
-from pipeline.video import overlay
-from pipeline.video.sources import BrokenVideo, Capture, Frame, Source, find_sources
+from pipeline.stored import write_document
+from pipeline.video.sources import Source, find_sources, note_skipped
+from pipeline.video.window import open_window
 
-SUMMARY, ANNOTATED = "detect.json", "annotated"
-WRITES_IN_FLIGHT = 8
+if TYPE_CHECKING:
+    from pipeline.inference.second_look import Judge
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(DetectorKeys, ShardKeys, CommonKeys):
+class Config(DetectorKeys, SecondLookKeys, FireKeys, ShardKeys, CommonKeys):
     source: Location
-    save: bool
-    show: bool | None
+    every: Count
     max_frames: Count | None
+    save: bool
+    save_txt: bool
+    save_coco: bool
+    save_crops: bool
+    show: bool | None
+    verify_tls: Location
 
 
-class _Quit(Exception):
-    """The user pressed q."""
+@dataclass(frozen=True, kw_only=True)
+class DetectResult(Result):
+    """The totals of detect.json. `predictions()` gives the boxes."""
+
+    frames: int  # images and video frames that were looked at
+    with_boxes: int  # those of them with a box
+    flagged: int | None  # those that `watch` would count; None without `second_look`
+    fps: float
+    failures: list[str]  # a sentence for each input that couldn't be read whole
+    skipped: list[str]  # files in the source that are not images or videos, and folders of earlier runs
+    is_shard: bool = False
+
+    def predictions(self) -> Iterator[lines.Line]:
+        """Each image's or frame's line, in order: `file`, `frame`, `boxes`, `scores`, `classes` and so on."""
+        return (line for _, line in lines.read_lines(self.out / lines.FILE_NAME))
+
+    def check(self) -> None:
+        if not self.is_shard:  # their failures are reported together
+            require_whole(self.failures, anything_read=self.frames > 0)
 
 
-def main(config: Config, run: Run) -> Result:
-    if config.shards > 1 and config.shard is None:
-        summary = _merge(config, run.out)
+def main(config: Config, run: Run) -> DetectResult:
+    skipped: list[str] = []
+    sources = find_sources(config.source, config.verify_tls, skipped)
+    if config.shard is not None:
+        # Shards share their parent's folders of pictures.
+        summary = _detect(config, sources, run.out, run.out.parent.parent)
+        write_document(run.out / SUMMARY, summary)
+        return DetectResult(out=run.out, is_shard=True, **asdict(summary))
+    if config.shards > 1:
+        summary = merge_shards([run.out / "shards" / str(shard) for shard in range(config.shards)], sources, run.out)
     else:
-        sources = find_sources(config.source)
-        first = next(sources)
-        show = overlay.wants_window(config.show, by_default=isinstance(first.address, int))
-        # Shards share their parent's folder of annotated media.
-        media = (run.out if config.shard is None else run.out.parent.parent) / ANNOTATED
-        mine = islice(chain([first], sources), config.shard or 0, None, config.shards)
-        summary = _detect(config.detector(), mine, run.out, media if config.save else None, show, config.max_frames)
-    if summary["frames"] or config.shard is not None:
-        write_json(run.out / SUMMARY, summary)
-        print(f"{summary['frames']} images or frames, {summary['with_boxes']} with boxes, {summary['fps']:.1f} fps.")
-    if (failures := summary["failures"]) and config.shard is None:
-        listed = examples([f"\n  {failure}" for failure in failures], 10)
-        raise InputError(
-            f"{len(failures)} of the inputs couldn't be read whole:{listed}"
-            if summary["frames"] or len(failures) > 1
-            else failures[0]
+        summary = _detect(config, sources, run.out, run.out)
+    summary = replace(summary, skipped=[lines.storable(name) for name in skipped])
+    note_skipped(config.source, summary.skipped)
+    if summary.frames:
+        write_document(run.out / SUMMARY, summary)
+        if config.save_txt:
+            write_yolo_text(run.out, config.open_model().names)
+        if config.save_coco:
+            write_coco_results(run.out, config.open_model().names)
+    return DetectResult(out=run.out, **asdict(summary))
+
+
+def _detect(config: Config, sources: Iterator[Source], out: Path, pictures_out: Path) -> Summary:
+    first = next(sources)  # a wrong source is refused before the model is opened
+    own = islice(chain([first], sources), config.shard or 0, None, config.shards)
+    with ExitStack() as stack:
+        window = open_window(config.show, by_default=isinstance(first.address, int))
+        if window:
+            stack.callback(window.close)
+        detector = config.detector()
+        recording = Recording(out, detector.names, detector.thresholds, _judge(config, detector))
+        if recording.judge:
+            detector = config.detector(min(*recording.judge.candidate_conf.values(), *detector.thresholds))
+        scan = Scan(detector.predictor, lambda video: config.every, config.max_frames)
+        pictures = Pictures(
+            pictures_out,
+            detector.names,
+            annotated=config.save,
+            crops=config.save_crops,
+            window=window,
+            every=config.every,
         )
-    return Result(out=run.out)
+        return recording.run(scan, own, pictures, is_camera=not first.is_file)
 
 
-def _detect(
-    detector: Detector, sources: Iterable[Source], out: Path, media: Path | None, show: bool, max_frames: int | None
-) -> dict:
-    path = out / predictions.FILE_NAME
-    try:
-        with path.open("wb") as lines, closing(_Job(detector, lines, media, show)) as job:
-            try:
-                for are_images, group in groupby(sources, key=lambda source: source.is_image):
-                    if are_images:
-                        job.images(group)
-                    else:
-                        for source in group:
-                            job.video(source, max_frames)
-            except _Quit:
-                pass
-    finally:
-        if path.exists() and not path.stat().st_size:
-            path.unlink()
-    return {"frames": job.frames, "with_boxes": job.with_boxes, "fps": job.fps(), "failures": job.failures}
+def _judge(config: Config, detector: Detector) -> Judge | None:
+    if config.second_look.lower() == "false":
+        return None
+    from pipeline.inference.second_look import Judge
 
-
-class _Job:
-    """Decoding runs on this thread or the detector's, inference on the detector's, and writing on one of its own."""
-
-    def __init__(self, detector: Detector, lines: IO[bytes], media: Path | None, show: bool) -> None:
-        self.detector, self.lines, self.media, self.show = detector, lines, media, show
-        self.frames, self.with_boxes, self.failures = 0, 0, list[str]()
-        self._began, self._recent = time.perf_counter(), deque[float](maxlen=30)
-        self._writer, self._writes = ThreadPoolExecutor(1), deque[Future]()
-        self._bar = tqdm(desc="Detecting", unit="frame", leave=False, disable=None)
-
-    def images(self, sources: Iterable[Source]) -> None:
-        problems: dict[Source, str] = {}
-
-        def load(source: Source) -> Array | None:
-            try:
-                return read_image(Path(str(source.address)))
-            except InputError as error:
-                problems[source] = str(error)
-                return None
-
-        for source, pixels, boxes in self.detector.map(sources, load):
-            if pixels is None:
-                self.failures.append(problems.pop(source))
-                continue
-            self._record(source, pixels, boxes)
-            if self.media:
-                self._write(_save_image, self.media / source.name, pixels)
-
-    def video(self, source: Source, max_frames: int | None) -> None:
-        try:
-            with ExitStack() as stack:
-                capture = stack.enter_context(Capture(source))
-                self._bar.total = (
-                    self.frames + min(capture.length, max_frames or capture.length) if capture.length else None
-                )
-                writer = None
-                for frame, boxes in self._detections(capture, max_frames):
-                    self._record(source, frame.pixels, boxes, frame=frame.index, time=round(frame.time, 6))
-                    if self.media and writer is None:
-                        from pipeline.video.writer import VideoWriter
-
-                        writer = stack.enter_context(VideoWriter(self.media / _video_name(source), capture.rate))
-                        stack.callback(self._finish_writes)
-                    if writer:
-                        self._write(writer.write, frame.pixels, frame.time if capture.live else None)
-        except BrokenVideo as error:
-            self.failures.append(str(error))
-        except KeyboardInterrupt:
-            if isinstance(source.address, Path):
-                raise
-            raise _Quit from None  # the usual way to end a camera
-
-    def _detections(self, capture: Capture, max_frames: int | None) -> Iterator[tuple[Frame, Boxes]]:
-        def frames() -> Iterator[Frame]:
-            try:
-                for frame in islice(capture.frames(), max_frames):
-                    if not frame.index:
-                        self.detector.expect(frame.pixels, parallel=not capture.live)
-                    yield frame
-            except BrokenVideo as error:  # caught here, so that the frames still in flight are kept
-                self.failures.append(str(error))
-
-        if capture.live:
-            return ((frame, self.detector(frame.pixels)) for frame in frames())
-        return ((frame, boxes) for frame, _, boxes in self.detector.map(frames(), lambda frame: frame.pixels))
-
-    def _record(self, source: Source, pixels: Array, boxes: Boxes, **more: object) -> None:
-        height, width = pixels.shape[:2]
-        self.lines.write(predictions.encode_line(source.name, width, height, boxes, self.detector.names, **more))
-        self.lines.flush()
-        self.frames, self.with_boxes = self.frames + 1, self.with_boxes + bool(len(boxes))
-        self._bar.update()
-        self._recent.append(time.perf_counter())
-        if self.media or self.show:
-            overlay.draw_boxes(pixels, boxes, self.detector.names)
-            if more and len(self._recent) > 4:
-                overlay.draw_caption(
-                    pixels, f"{(len(self._recent) - 1) / (self._recent[-1] - self._recent[0]):.0f} fps"
-                )
-        if self.show and not overlay.show("Firesight", pixels, hold=source.is_image):
-            raise _Quit
-
-    def _write(self, *call: object) -> None:
-        self._writes.append(self._writer.submit(*call))  # type: ignore[arg-type]
-        self._finish_writes(WRITES_IN_FLIGHT)
-
-    def _finish_writes(self, leave: int = 0) -> None:
-        try:
-            while len(self._writes) > leave:
-                self._writes[0].result()
-                self._writes.popleft()
-        except Exception:
-            self._writer.shutdown(cancel_futures=True)  # nothing may touch the file while it is being closed
-            self._writes.clear()
-            raise
-
-    def fps(self) -> float:
-        return self.frames / (time.perf_counter() - self._began)
-
-    def close(self) -> None:
-        self._bar.close()
-        self._finish_writes()
-        self._writer.shutdown()
-
-
-def _save_image(path: Path, pixels: Array) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    kind = path.suffix.lower() if path.suffix.lower() in IMAGE_SUFFIXES else ".jpg"
-    path.write_bytes(cv2.imencode(kind, pixels)[1].tobytes())
-
-
-def _video_name(source: Source) -> str:
-    """a.avi becomes a.avi.mp4, so that it can't overwrite a.mp4."""
-    if not isinstance(source.address, Path):
-        return "camera.mp4"
-    return source.name if source.name.lower().endswith(".mp4") else f"{source.name}.mp4"
-
-
-def _merge(config: Config, out: Path) -> dict:
-    """The shards' lines, back in the order of the source."""
-    folders = [out / "shards" / str(shard) for shard in range(config.shards)]
-    with ExitStack() as stack, (out / predictions.FILE_NAME).open("wb") as merged:
-        paths = [folder / predictions.FILE_NAME for folder in folders]
-        shards = [
-            groupby(stack.enter_context(path.open("rb")) if path.exists() else (), predictions.file_of)
-            for path in paths
-        ]
-        heads = [next(shard, None) for shard in shards]
-        for number, source in enumerate(find_sources(config.source)):
-            if (head := heads[number % config.shards]) and head[0] == predictions.storable(source.name):
-                merged.writelines(head[1])
-                heads[number % config.shards] = next(shards[number % config.shards], None)
-    summaries = [read_json(folder / SUMMARY) for folder in folders]
-    totals = {key: sum(summary[key] for summary in summaries) for key in ("frames", "with_boxes", "fps")}
-    return totals | {"failures": [failure for summary in summaries for failure in summary["failures"]]}
+    alarming = fire_classes(detector.names, config.fire_classes)
+    return Judge(detector.model, alarming, choice=config.second_look, conf=config.thresholds(detector.names))

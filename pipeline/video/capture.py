@@ -10,9 +10,9 @@ import cv2
 from pipeline.boxes import Array
 from pipeline.privacy import silence_libraries
 from pipeline.video.frames import BrokenVideo, Video, broke_off, frame_rate, square_pixels
+from pipeline.video.wholeness import is_whole
 
 RETRIES_AT_DAMAGE = 50
-SLACK_SECONDS = 0.25  # by which a whole file may end before its stated duration
 
 
 class _Capture(Video):
@@ -71,7 +71,7 @@ class VideoFile(_Capture):
             position = stamp if stamp > position else position + 1 / float(self.rate)
             yield position
             count += 1
-        if not count or _ends_inside_a_packet(self._path) or (count != self.length and _lost_frames(self._path, count)):
+        if not is_whole(self._path, count, self.length):
             raise broke_off(self._name, count, self.length)
 
     def pixels(self) -> Array:
@@ -79,42 +79,3 @@ class VideoFile(_Capture):
 
     def is_keyframe(self) -> bool:
         return self._capture.get(cv2.CAP_PROP_FRAME_TYPE) not in (ord("P"), ord("B"))
-
-
-def _ends_inside_a_packet(path: Path) -> bool:
-    """An MPEG transport stream states no length, but is made of packets of one size, each marked with a G."""
-    with path.open("rb") as file:
-        head = file.read(2048)
-    for first, size in ((0, 188), (4, 192)):
-        if head[first::size].startswith(b"G" * 8):
-            return path.stat().st_size % size != 0
-    return False
-
-
-def _lost_frames(path: Path, decoded: int) -> bool:
-    """OpenCV's count is a guess for some containers, and includes frames that an edit cut, so ask the file."""
-    import av
-
-    packets = shown = 0
-    end = 0.0
-    last_is_cut = False
-    try:
-        with av.open(str(path.absolute()), metadata_errors="ignore") as container:
-            video = container.streams.video[0]
-            for packet in container.demux():
-                if not packet.size:
-                    continue
-                last_is_cut = packet.is_corrupt
-                if packet.stream is video:
-                    packets += 1
-                    shown += not packet.is_discard
-                if packet.pts is not None and packet.time_base:
-                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            stated = (container.duration or 0) / av.time_base
-            if container.format.name == "avi" and video.time_base:
-                # FFmpeg shortens a cut AVI's duration to fit its size. The header's count is in ticks of its clock.
-                stated = float(video.frames * video.time_base)
-            has_every_packet = 0 < video.frames <= packets
-    except av.FFmpegError:
-        return True
-    return decoded < shown or last_is_cut or (not has_every_packet and end < stated - SLACK_SECONDS)

@@ -15,13 +15,17 @@ BT601 = 6
 
 
 class VideoWriter:
-    def __init__(self, path: Path, rate: Fraction) -> None:
+    """Use it in a `with` block. Frames are (height, width, 3) BGR, and are scaled to the size of the first."""
+
+    def __init__(self, path: Path, rate: Fraction | int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._rate, self._count = rate, 0
+        self._rate = Fraction(rate)
+        self._count = 0
         options = CONTAINER | {"video_track_timescale": str(rate.numerator * max(1000 // rate.numerator, 1))}
         self._container = av.open(str(path.absolute()), "w", "mp4", options)
         self._stream = self._container.add_stream("libx264", rate, ENCODER)
-        self._stream.pix_fmt, self._stream.gop_size = "yuv420p", max(round(rate), 1)
+        self._stream.pix_fmt = "yuv420p"
+        self._stream.gop_size = max(round(rate), 1)
         self._stream.codec_context.colorspace = BT601  # what OpenCV converts to; players would guess BT.709 for HD
         self._stream.thread_count = 1
 
@@ -38,7 +42,8 @@ class VideoWriter:
         planes: Array = cv2.cvtColor(pixels, cv2.COLOR_BGR2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         self._count = max(self._count, round((time or 0) * self._rate))
-        frame.pts, frame.time_base = self._count, 1 / self._rate
+        frame.pts = self._count
+        frame.time_base = 1 / self._rate
         self._count += 1
         self._container.mux(self._stream.encode(frame))
 

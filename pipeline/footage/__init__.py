@@ -1,0 +1,1 @@
+"""A model run over images and videos: what `detect` and `collect` do."""
