@@ -8,7 +8,6 @@ from helpers import load, write
 from pipeline.boxes import Boxes
 from pipeline.metrics import evaluate
 from pipeline.metrics.agreement import Reported, compare
-from pipeline.yolo import validation
 
 A, FAR = [0, 0, 100, 100], [200, 200, 300, 300]
 
@@ -33,6 +32,9 @@ def test_the_figures_are_those_of_plain_val(cli, demo, tmp_path):
         result["walk"]["COCO mAP50-95"][0]["value"] == pytest.approx(plain.map, abs=1e-6)
         and result["detect"]["map50"] > 0.6
     )
+    first, _, merged = result["walk"]["delivered mAP50"]
+    assert merged["change"].startswith("box merging")
+    assert (first["value"], merged["value"]) == (result["val"]["map50"], result["detect"]["map50"])
 
 
 def test_classes_join_by_name_not_position(cli, demo, tmp_path):
@@ -72,6 +74,8 @@ def lost_image(found, row):
 
 @pytest.mark.parametrize("plant", [shifted_box, swapped_class, lost_image])
 def test_a_planted_fault_fails(cli, demo, monkeypatch, plant):
+    from pipeline.yolo import validation
+
     real = validation.validate
 
     def faulty(*arguments):
@@ -94,14 +98,14 @@ def test_a_tie_is_shown_as_the_cause():
     result = compare(
         labels, boxes, ["fire"], ["a.jpg"], reported(labels, boxes[::-1], [[True] * 10, [False] * 10], [1, 0])
     )
-    assert result["agrees"] and result["max_abs_diff_before_explanations"] > 0.4 and result["tolerance"] == 1e-6
-    assert [(item["cause"], item["score"]) for item in result["explanations"]] == [
+    assert result.agrees and result.max_abs_diff_before_explanations > 0.4 and result.tolerance == 1e-6
+    assert [(item.cause, item.score) for item in result.explanations] == [
         ("equal scores, ranked in another order", 0.5)
     ]
     untied = replace(boxes, scores=[0.5001, 0.5])
     assert not compare(
         labels, untied, ["fire"], ["a.jpg"], reported(labels, boxes[::-1], [[True] * 10, [False] * 10], [1, 0])
-    )["agrees"]
+    ).agrees
 
 
 @pytest.mark.parametrize(("height", "excused"), [(49.99998, True), (49.9, False)])
@@ -109,4 +113,4 @@ def test_only_an_iou_within_rounding_is_excused(height, excused):
     labels = Boxes([A], [0])
     theirs = reported(labels, Boxes([[0, 0, 100, 50]], [0], [0.9]), [[True] + [False] * 9], [0])
     result = compare(labels, Boxes([[0, 0, 100, height]], [0], [0.9]), ["fire"], ["a.jpg"], theirs)
-    assert result["agrees"] == excused == bool(result["explanations"]) != bool(result["faults"])
+    assert result.agrees == excused == bool(result.explanations) != bool(result.faults)

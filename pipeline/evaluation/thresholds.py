@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.classes import Renames, class_places, fire_classes
+from pipeline.data.classes import ClassMap, Renames, fire_classes
 from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 from pipeline.metrics import operating
@@ -36,11 +36,15 @@ class Rule:
     def is_default(self) -> bool:
         return self.target_recall is None and self.false_alarm_budget is None
 
+    def alarming(self, labels: LabelSet) -> Array:
+        """(classes,) which mean fire."""
+        return fire_classes(labels.names, self.fire_classes, strict=False, quiet=True)
+
     def check(self, labels: LabelSet, split: str = "val") -> None:
         """Refuses labels on which no model could meet the rule. Call it before a long job."""
         if self.is_default:
             return
-        burning = operating.images_with(labels.boxes, len(labels), fire_classes(labels.names, self.fire_classes))
+        burning = operating.images_with(labels.boxes, len(labels), self.alarming(labels))
         if self.target_recall is not None and not burning.any():
             raise InputError(f"target_recall needs images with fire in {split}, and there are none.")
         if self.false_alarm_budget is not None and burning.all():
@@ -65,7 +69,7 @@ def choose_thresholds(
     values = operating.best_f1_thresholds(matches, predictions.scores)
     description = "best F1"
     if not rule.is_default:
-        alarming = fire_classes(labels.names, rule.fire_classes)
+        alarming = rule.alarming(labels)
         description, values[alarming] = _by_images(labels, predictions, alarming, rule, split)
     per_class = {name: float(value) for name, value in zip(labels.names, values) if not np.isnan(value)}
     return Thresholds(description, split, per_class)
@@ -100,7 +104,7 @@ def for_dataset(
 
 
 def _same_classes(model_names: Sequence[str], names: Sequence[str], renames: Renames) -> list[tuple[str, str]]:
-    places = class_places(model_names, list(names), renames)
+    places = ClassMap.between(model_names, names, renames).places
     return [(own, names[place]) for own, place in zip(model_names, places) if 0 <= place < len(names)]
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes, pairwise_iou
@@ -27,15 +27,43 @@ class Reported:
     extents: Array  # (images,) the largest coordinate in play, which sets the size of float32 rounding
 
 
-def compare(
-    labels: Boxes, boxes: Boxes, names: Sequence[str], files: Sequence[str], theirs: Reported
-) -> dict[str, Any]:
+class Cause(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Why the two sides differ, and where."""
+
+    cause: str
+    file: str | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+    score: float | None = None
+    threshold: float | None = None
+    iou: float | None = None
+    rounding: float | None = None
+    files: list[str] | None = None
+
+
+class BothFigures(msgspec.Struct, frozen=True):
+    firesight: float | None
+    ultralytics: float | None
+    diff: float
+
+
+class Agreement(msgspec.Struct, frozen=True):
+    agrees: bool
+    max_abs_diff: float
+    max_abs_diff_before_explanations: float
+    tolerance: float
+    explanations: list[Cause]  # the differences that are excused
+    faults: list[Cause]
+    figures: dict[str, BothFigures]
+
+
+def compare(labels: Boxes, boxes: Boxes, names: Sequence[str], files: Sequence[str], theirs: Reported) -> Agreement:
     """A difference is excused only when its cause is shown, and undoing just that cause makes it vanish."""
     ours = evaluate(labels, boxes, names, [ULTRALYTICS])[ULTRALYTICS.name]
     raw = _differences(ours, theirs)
+    order = ours.matches.order
     hits = np.zeros((len(boxes), len(ULTRALYTICS.thresholds)), bool)
     for threshold in range(hits.shape[1]):
-        hits[ours.matches.order, threshold] = ours.matches.verdicts(threshold) == TRUE_POSITIVE
+        hits[order, threshold] = ours.matches.verdicts(threshold) == TRUE_POSITIVE
 
     explanations, faults = [], []
     disputed = {(boxes.images[row], boxes.classes[row], step) for row, step in np.argwhere(hits != theirs.hits)}
@@ -43,42 +71,36 @@ def compare(
         rows = np.flatnonzero((boxes.images == image) & (boxes.classes == index))
         rows = rows[np.argsort(-boxes.scores[rows], kind="stable")]
         first = rows[np.argmax(hits[rows, step] != theirs.hits[rows, step])]  # the rest follow from it
-        place = {"file": files[image], "class": names[index], "score": boxes.scores[first]}
-        place["threshold"] = ULTRALYTICS.thresholds[step]
+        place = files[image], names[index], float(boxes.scores[first]), ULTRALYTICS.thresholds[step]
         truth = labels.xyxy[(labels.images == image) & (labels.classes == index)]
-        if borderline := _borderline(boxes.xyxy[first], truth, place["threshold"], theirs.extents[image]):
-            explanations.append({"cause": "IoU within float32 rounding of a threshold", **place, **borderline})
+        if borderline := _borderline(boxes.xyxy[first], truth, ULTRALYTICS.thresholds[step], theirs.extents[image]):
+            explanations.append(Cause("IoU within float32 rounding of a threshold", *place, *borderline))
             hits[rows, step] = theirs.hits[rows, step]
         else:
-            faults.append({"cause": "the verdicts differ", **place})
+            faults.append(Cause("the verdicts differ", *place))
 
-    order = ours.matches.order
     if _largest(raw) > TOLERANCE:
         their_order = theirs.ranking[np.argsort(boxes.classes[theirs.ranking], kind="stable")]
         if np.array_equal(boxes.scores[their_order], boxes.scores[order]):
             swapped = order[(hits[their_order] != hits[order]).any(axis=1)]
-            for index, value in sorted({*zip(boxes.classes[swapped].tolist(), boxes.scores[swapped].tolist())}):
-                tied = boxes.images[(boxes.classes == index) & (boxes.scores == value)]
-                place = {"class": names[index], "score": value, "files": [files[image] for image in tied[:10]]}
-                explanations.append({"cause": "equal scores, ranked in another order", **place})
+            explanations += _ties(boxes, swapped, names, files)
             order = their_order
-    remaining = (
-        _differences(score(_with_verdicts(ours.matches, order, hits), boxes.scores, names), theirs)
-        if explanations
-        else raw
-    )
-    return {
-        "agrees": _largest(remaining) <= TOLERANCE and not faults,
-        "max_abs_diff": _largest(remaining),
-        "max_abs_diff_before_explanations": _largest(raw),
-        "tolerance": TOLERANCE,
-        "explanations": explanations,
-        "faults": faults,
-        "figures": raw,
-    }
+    remaining = raw
+    if explanations:
+        remaining = _differences(score(_with_verdicts(ours.matches, order, hits), boxes.scores, names), theirs)
+    agrees = _largest(remaining) <= TOLERANCE and not faults
+    return Agreement(agrees, _largest(remaining), _largest(raw), TOLERANCE, explanations, faults, raw)
 
 
-def _differences(ours: Score, theirs: Reported) -> dict[str, dict[str, float]]:
+def _ties(boxes: Boxes, swapped: Array, names: Sequence[str], files: Sequence[str]) -> list[Cause]:
+    causes = []
+    for index, value in sorted({*zip(boxes.classes[swapped].tolist(), boxes.scores[swapped].tolist())}):
+        tied = [files[image] for image in boxes.images[(boxes.classes == index) & (boxes.scores == value)][:10]]
+        causes.append(Cause("equal scores, ranked in another order", class_name=names[index], score=value, files=tied))
+    return causes
+
+
+def _differences(ours: Score, theirs: Reported) -> dict[str, BothFigures]:
     pairs = {key: (ours.figures[key], value) for key, value in theirs.figures.items()}
     for index, name in enumerate(ours.names):
         if index in theirs.ap or not np.isnan(ours.ap[0, index]):
@@ -86,25 +108,22 @@ def _differences(ours: Score, theirs: Reported) -> dict[str, dict[str, float]]:
             pairs |= {f"ap50/{name}": (ours.ap[0, index], ap[0]), f"ap/{name}": (ours.ap[:, index].mean(), ap.mean())}
     # A figure that only one side has is as wrong as a figure can be.
     return {
-        key: {
-            "firesight": float(own),
-            "ultralytics": float(other),
-            "diff": float(np.nan_to_num(abs(own - other), nan=1)),
-        }
+        key: BothFigures(float(own), float(other), float(np.nan_to_num(abs(own - other), nan=1)))
         for key, (own, other) in pairs.items()
     }
 
 
-def _largest(differences: Mapping[str, Mapping[str, float]]) -> float:
-    return max(row["diff"] for row in differences.values())
+def _largest(differences: Mapping[str, BothFigures]) -> float:
+    return max(row.diff for row in differences.values())
 
 
-def _borderline(box: Array, truth: Array, threshold: float, extent: float) -> dict[str, float] | None:
+def _borderline(box: Array, truth: Array, threshold: float, extent: float) -> tuple[float, float] | None:
+    """The box's IoU with a label, and the size of its rounding, if that could carry it across the threshold."""
     for label, iou in zip(truth, pairwise_iou(box[None], truth)[0]):
         shortest = max(min(*(label[2:] - label[:2]), *(box[2:] - box[:2])), 1)
         rounding = ROUNDINGS * float(np.finfo(np.float32).eps) / 2 * extent / shortest
         if abs(iou - threshold) <= rounding:
-            return {"iou": float(iou), "rounding": rounding}
+            return float(iou), float(rounding)
     return None
 
 

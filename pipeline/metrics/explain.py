@@ -1,8 +1,10 @@
 """Why a figure is what it is: the worked table of a class, and the steps between two protocols."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes, ratio
@@ -15,15 +17,15 @@ from pipeline.metrics.scoring import evaluate
 
 def worked_table(labels: Boxes, predictions: Boxes, matches: Matches, index: int) -> dict[str, Array]:
     """One class's predictions by rank. `iou` is with the label found, or else with the nearest of the class."""
-    ranks, rule = matches.of_class(index), matches.protocol.matching
-    ranked, verdicts, found = (
-        predictions[matches.order[ranks]],
-        matches.verdicts()[ranks],
-        matches.found_labels()[ranks],
-    )
+    rule = matches.protocol.matching
+    ranks = matches.of_class(index)
+    ranked = predictions[matches.order[ranks]]
+    verdicts = matches.verdicts()[ranks]
+    found = matches.found_labels()[ranks]
     own = labels[labels.classes == index]
     nearest = best_overlaps(find_overlaps(own, ranked, own.images, ranked.images, 1e-9, rule))
-    iou, hits = np.zeros(len(ranked)), np.flatnonzero(found >= 0)
+    hits = np.flatnonzero(found >= 0)
+    iou = np.zeros(len(ranked))
     iou[nearest.predictions] = nearest.iou
     iou[hits] = pair_iou(labels, ranked, found[hits], hits, rule)
     tp, fp = np.cumsum(verdicts == TRUE_POSITIVE), np.cumsum(verdicts == FALSE_POSITIVE)
@@ -40,14 +42,21 @@ def worked_table(labels: Boxes, predictions: Boxes, matches: Matches, index: int
     }
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(msgspec.Struct, frozen=True):
     change: str
-    value: float
-    delta: float  # from the step before; 0 for the first
+    value: float | None  # None where there are no labels
+    delta: float | None  # from the step before; 0 for the first
 
 
-def walk(
+def as_steps(values: Mapping[str, float]) -> list[Step]:
+    """From the figure after each change, in order."""
+    figures = list(values.values())
+    if np.isnan(figures).any():
+        return [Step(change, None, None) for change in values]
+    return [Step(*step) for step in zip(values, figures, np.diff(figures, prepend=figures[0]).tolist())]
+
+
+def breakdown(
     labels: Boxes,
     predictions: Boxes,
     names: Sequence[str],
@@ -57,42 +66,41 @@ def walk(
 ) -> dict[str, list[Step]]:
     """From Ultralytics' mAP to COCO's and VOC's, one change at a time, so that the steps sum to the gap.
 
-    With image `sizes`, the first change clips the predictions to their images.
+    With (images, 2) `sizes`, the first change clips the predictions to their images.
     """
     final = predictions if sizes is None else predictions.clipped(sizes)
-    seen: dict[tuple[Protocol, int], float] = {}
+    known: dict[tuple[Protocol, int], float] = {}
 
-    def steps(start: Protocol, *changes: tuple[str, dict[str, object]]) -> list[Step]:
-        stages = [("Ultralytics", start, predictions)]
+    def mean_ap(protocol: Protocol, boxes: Boxes) -> float:
+        if (protocol, id(boxes)) not in known:
+            known[protocol, id(boxes)] = evaluate(labels, boxes, names, [protocol], classes=classes)[protocol.name].map
+        return known[protocol, id(boxes)]
+
+    def steps(thresholds: tuple[float, ...], changes: Mapping[str, Mapping[str, Any]]) -> list[Step]:
+        protocol = replace(ULTRALYTICS, best_f1=False, thresholds=thresholds)
+        values = {"Ultralytics": mean_ap(protocol, predictions)}
         if sizes is not None:
-            stages.append(("clipping: boxes cut to the image", start, final))
-        for change, fields in changes:
-            stages.append((change, replace(stages[-1][1], **fields), final))  # type: ignore[arg-type]
-        values = []
-        for _, protocol, boxes in stages:
-            if (protocol, id(boxes)) not in seen:
-                seen[protocol, id(boxes)] = evaluate(labels, boxes, names, [protocol], classes=classes)[start.name].map
-            values.append(seen[protocol, id(boxes)])
-        deltas = np.diff(values, prepend=values[0]).tolist()
-        return [Step(stage[0], value, delta) for stage, value, delta in zip(stages, values, deltas)]
+            values["clipping: boxes cut to the image"] = mean_ap(protocol, final)
+        for change, fields in changes.items():
+            protocol = replace(protocol, **fields)
+            values[change] = mean_ap(protocol, final)
+        return as_steps(values)
 
     def to_coco(count: int) -> list[Step]:
-        return steps(
-            replace(ULTRALYTICS, best_f1=False, thresholds=ULTRALYTICS.thresholds[:count]),
-            ("detection limit: 100 per image and class", {"limits": COCO.limits[-1:]}),
-            ("matching: COCO's, in float64", {"matching": COCO.matching, "thresholds": COCO.thresholds[:count]}),
-            ("integration: the mean of 101 points", {"integration": COCO.integration}),
-        )
+        changes: dict[str, dict[str, Any]] = {
+            "detection limit: 100 per image and class": {"limits": COCO.limits[-1:]},
+            "matching: COCO's, in float64": {"matching": COCO.matching, "thresholds": COCO.thresholds[:count]},
+            "integration: the mean of 101 points": {"integration": COCO.integration},
+        }
+        return steps(ULTRALYTICS.thresholds[:count], changes)
 
-    other_iou = [(f"IoU threshold: {voc.thresholds[0]:g}", {"thresholds": voc.thresholds})] * (voc.thresholds != (0.5,))
-    return {
-        "COCO mAP50-95": to_coco(len(COCO.thresholds)),
-        "COCO mAP50": to_coco(1),
-        "VOC mAP": steps(
-            replace(ULTRALYTICS, best_f1=False, thresholds=(0.5,)),
-            *other_iou,  # type: ignore[arg-type]
-            ("matching: VOC's, best label only", {"matching": voc.matching}),
-            ("integration: all points (voc)", {"integration": VOC.integration}),
-            ("integration: 11 points (voc11)", {"integration": VOC11.integration}),
-        ),
-    }
+    to_voc: dict[str, dict[str, Any]] = {}
+    if voc.thresholds != (0.5,):
+        to_voc[f"IoU threshold: {voc.thresholds[0]:g}"] = {"thresholds": voc.thresholds}
+    to_voc["matching: VOC's, best label only"] = {"matching": voc.matching}
+    to_voc["integration: all points (voc)"] = {"integration": VOC.integration}
+    to_voc["integration: 11 points (voc11)"] = {"integration": VOC11.integration}
+    return {"COCO mAP50-95": to_coco(len(COCO.thresholds)), "COCO mAP50": to_coco(1), "VOC mAP": steps((0.5,), to_voc)}
+
+
+walk = breakdown

@@ -9,6 +9,22 @@ from pipeline.metrics.curves import Curves
 from pipeline.metrics.matching import IGNORED, TRUE_POSITIVE, Matches
 
 RESAMPLES_AT_ONCE = 50
+FEWEST_GROUPS = 10  # resampling fewer says nothing
+Z = 1.959964  # 95% of a normal distribution lies within this many deviations
+
+
+def groups_by_content(labels: Boxes, predictions: Boxes, groups: Array) -> Array:
+    """The same (images,) groups, numbered by what they hold.
+
+    Draws go by these numbers, so an interval then doesn't depend on the images' names or order.
+    """
+    _, groups = np.unique(groups, return_inverse=True)
+
+    def totals(boxes: Boxes, values: Array) -> Array:
+        return np.bincount(groups[boxes.images], values, groups.max() + 1).round(9)
+
+    keys = [totals(labels, np.sqrt(labels.classes + 2)), totals(predictions, predictions.scores)]
+    return np.argsort(np.lexsort(keys))[groups]
 
 
 def resampled_map(
@@ -26,7 +42,8 @@ def resampled_map(
     seed, so two detectors scored on the same images are paired.
     """
     _, groups = np.unique(groups, return_inverse=True)
-    group_count, counted = int(groups.max()) + 1, matches.counted[0]
+    group_count = int(groups.max()) + 1
+    counted = matches.counted[0]
     verdicts: Array = np.array([matches.verdicts(index) for index in range(len(matches.protocol.thresholds))])
     ranked_groups = groups[predictions.images[matches.order]]
     classes = [
@@ -100,6 +117,22 @@ def interval(samples: Array, estimate: float) -> tuple[float, float]:
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
     """Wilson's 95% interval for a share, which stays honest at 0 of n."""
-    z = 1.959964
-    centre, half = count + z**2 / 2, z * np.sqrt(count * (total - count) / total + z**2 / 4)
-    return max(float(centre - half) / (total + z**2), 0.0), min(float(centre + half) / (total + z**2), 1.0)
+    centre = count + Z**2 / 2
+    half = Z * np.sqrt(count * (total - count) / total + Z**2 / 4)
+    return max(float(centre - half) / (total + Z**2), 0.0), min(float(centre + half) / (total + Z**2), 1.0)
+
+
+def paired_share_interval(first: Array, second: Array, groups: Array) -> tuple[float, float]:
+    """The 95% interval of the second share minus the first, from (images,) booleans on the same images.
+
+    This is Bonett and Price's interval, with the variance taken between groups of related images. It adds one image
+    that changed each way, so that a handful of changes never passes for a clear difference. NaN under 10 groups.
+    """
+    _, groups = np.unique(groups, return_inverse=True)
+    if groups.max(initial=0) + 1 < FEWEST_GROUPS:
+        return float("nan"), float("nan")
+    changes = np.append(np.bincount(groups, second.astype(float) - first), [1, -1])
+    sizes = np.append(np.bincount(groups), [1, 1])
+    centre = changes.sum() / sizes.sum()
+    half = Z * np.sqrt(((changes - centre * sizes) ** 2).sum()) / sizes.sum()
+    return max(float(centre - half), -1.0), min(float(centre + half), 1.0)

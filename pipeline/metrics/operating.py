@@ -41,12 +41,17 @@ class Counts:
     def f1(self) -> Array:
         return _rate(2 * self.tp, 2 * self.tp + self.fp + self.fn)
 
+    def total(self) -> "Counts":
+        """Summed over the first axis, the classes."""
+        return Counts(self.tp.sum(axis=0), self.fp.sum(axis=0), self.fn.sum(axis=0))
+
 
 def _rate(part: Array, whole: Array) -> Array:
     return np.where(whole > 0, ratio(part, whole), np.nan)
 
 
 def count_at_least(scores: Array, thresholds: Array) -> Array:
+    """How many of the (N,) scores reach each threshold."""
     return len(scores) - np.searchsorted(np.sort(scores), thresholds)
 
 
@@ -63,7 +68,8 @@ def box_counts(matches: Matches, scores: Array, thresholds: Array) -> Counts:
 
 def top_scores(boxes: Boxes, image_count: int, alarming: Array) -> Array:
     """(images,) the highest score among the alarming classes (a mask over classes); -inf where there is none."""
-    top, rows = np.full(image_count, -np.inf), alarming[boxes.classes]
+    rows = alarming[boxes.classes]
+    top = np.full(image_count, -np.inf)
     np.maximum.at(top, boxes.images[rows], boxes.scores[rows])
     return top
 
@@ -119,6 +125,7 @@ def best_f1_threshold(scores: Array, hit: Array, label_count: int) -> float:
 
 
 def best_f1_thresholds(matches: Matches, scores: Array) -> Array:
+    """(classes,) each one's `best_f1_threshold`, at the protocol's first IoU."""
     verdicts, ranked = matches.verdicts(), scores[matches.order]
     thresholds = []
     for index, label_count in enumerate(matches.label_counts[0]):

@@ -1,65 +1,91 @@
 """The report.html of `compare`."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.classes import name_key
-from pipeline.evaluation.scored import Scored
-from pipeline.metrics import Score
+from pipeline.evaluation.comparison import Compared
+from pipeline.evaluation.pairing import thresholds_of
 from pipeline.metrics.matching import FALSE_POSITIVE, TRUE_POSITIVE
-from pipeline.report import plots, verdict
-from pipeline.report.pages import embedded_plot, thumbnail, write_page
-from pipeline.report.tables import write_csv
+from pipeline.report import comparison_tables, curves, verdict
+from pipeline.report.pages import write_page
+from pipeline.report.pictures import Picture, labelled_picture, marks
+from pipeline.report.tables import Table
 
 CHANGED = 6
 
 
-def write_comparison_page(
-    comparison: dict[str, Any],
-    runs: Sequence[Scored],
-    scores: Sequence[Score],
-    documents: Sequence[dict[str, Any]],
-    out: Path,
-) -> None:
-    labels = runs[0].labels
-    shown, mistakes = zip(*map(_at_own_thresholds, runs, scores, documents))
-    change = mistakes[1] - mistakes[0]
-    changed = {
-        title: [
-            {
-                "left": thumbnail(labels, image, shown[0]),
-                "right": thumbnail(labels, image, shown[1]),
-                "caption": f"{labels.files[image]}: {mistakes[0][image]} mistakes in a, {mistakes[1][image]} in b",
-            }
-            for image in np.argsort(sign * change, kind="stable")[:CHANGED]
-            if sign * change[image] < 0
-        ]
-        for title, sign in (("Better in b", 1), ("Worse in b", -1))
-    }
-    header = ["class", "a AP50", "b AP50", "difference", "a AP50-95", "b AP50-95", "difference"]
-    rows = [
-        [name, *(value for key in ("ap50", "ap") for value in (a[key], b[key], b[key] - a[key]))]
-        for name, a, b in zip(labels.names, *(score.per_class.values() for score in scores))
-    ]
-    write_csv(out / "tables" / "per_class.csv", header, rows)
-    curves = [embedded_plot(plot, out) for plot in plots.overlaid(scores)]
-    values = {"comparison": comparison, "documents": documents, "per_class": (header, rows), "changed": changed}
-    write_page("comparison.html", out / "report.html", **values, curves=curves, verdict=verdict)
+@dataclass(frozen=True)
+class Change:
+    pictures: list[Picture]  # of one image: with the first run's boxes, and with the other's
+    caption: str
 
 
-def _at_own_thresholds(run: Scored, score: Score, document: dict[str, Any]) -> tuple[Boxes, Array]:
-    """The run's boxes above its thresholds, and each image's false positives plus misses."""
-    stored = {name_key(name): row["threshold"] for name, row in document["operating_point"]["per_class"].items()}
-    thresholds = np.array([stored.get(name_key(name), 1.0) for name in run.labels.names])
-    ranked, verdicts = run.predictions[score.matches.order], score.matches.verdicts()
-    kept = ranked.scores >= thresholds[ranked.classes]
+def write_comparison_page(compared: Compared, path: Path) -> None:
+    comparison, out = compared.comparison, path.parent
+    names = [run.name for run in comparison.runs]
+    tables = {"runs": comparison_tables.run_table(comparison)}
+    plots, changed = [], {}
+    if compared.scores:
+        tables["per_class"] = _class_table(compared)
+        plots = [plot.save(out) for plot in curves.overlaid(compared.scores, names)]
+        for at in range(1, len(names)):
+            changed[f"Better in {names[at]}"], changed[f"Worse in {names[at]}"] = _changes(compared, at)
+    for name, table in tables.items():
+        table.write_csv(out / "tables" / f"{name}.csv")
+        table.write_latex(out / "tables" / f"{name}.tex")
+    write_page(
+        "comparison.html",
+        path,
+        comparison=comparison,
+        runs=compared.runs,
+        describe=comparison_tables,
+        verdict=verdict,
+        tables=tables,
+        curves=plots,
+        changed=changed,
+    )
+
+
+def _class_table(compared: Compared) -> Table:
+    names = [run.name for run in compared.runs]
+    columns: list[tuple[str, Array]] = []
+    for key, title in (("ap50", "AP50"), ("ap", "AP50-95")):
+        first, *others = (np.array([row[key] for row in score.per_class.values()]) for score in compared.scores)
+        columns.append((f"{names[0]} {title}", first))
+        for name, values in zip(names[1:], others):
+            columns += [(f"{name} {title}", values), ("difference", values - first)]
+    rows = list(zip(compared.scores[0].names, *(values.tolist() for _, values in columns)))
+    return Table(["class", *(title for title, _ in columns)], rows)
+
+
+def _changes(compared: Compared, at: int) -> tuple[list[Change], list[Change]]:
+    """The images on which a run does the most better, and the most worse, than the first."""
+    labels, names = compared.scored[0].labels, (compared.runs[0].name, compared.runs[at].name)
+    kept, mistakes = zip(_at_own_thresholds(compared, 0), _at_own_thresholds(compared, at))
+
+    def change(image: int) -> Change:
+        picture = labelled_picture(labels, image)
+        drawn = (marks(boxes[boxes.images == image], labels.names, "question", scored=True) for boxes in kept)
+        counts = f"{mistakes[0][image]} mistakes in {names[0]}, {mistakes[1][image]} in {names[1]}"
+        return Change([replace(picture, marks=picture.marks + own) for own in drawn], f"{picture.name}: {counts}")
+
+    def most(gains: Array) -> list[Change]:
+        return [change(image) for image in np.argsort(-gains, kind="stable")[:CHANGED].tolist() if gains[image] > 0]
+
+    return most(mistakes[0] - mistakes[1]), most(mistakes[1] - mistakes[0])
+
+
+def _at_own_thresholds(compared: Compared, at: int) -> tuple[Boxes, Array]:
+    """A run's boxes above its thresholds, and each image's false positives plus misses."""
+    run, matches = compared.scored[at], compared.scores[at].matches
+    ranked, verdicts = run.predictions[matches.order], matches.verdicts()
+    kept = ranked.scores >= thresholds_of(compared.runs[at].metrics, run)[ranked.classes]
 
     def per_image(images: Array) -> Array:
         return np.bincount(images, minlength=len(run.labels))
 
     hits, false = (per_image(ranked.images[kept & (verdicts == kind)]) for kind in (TRUE_POSITIVE, FALSE_POSITIVE))
-    return ranked[kept], false + per_image(run.labels.boxes.images[score.matches.counted[0]]) - hits
+    return ranked[kept], false + per_image(run.labels.boxes.images[matches.counted[0]]) - hits

@@ -1,149 +1,142 @@
-"""An evaluation's report.html, with its plots and CSV files."""
+"""An evaluation's report.html, with its plots, its tables and its folder for relabelling."""
 
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
-from pipeline.boxes import Array, Boxes
-from pipeline.evaluation.scored import Scored
-from pipeline.metrics import Score, operating
-from pipeline.metrics.errors import KINDS, Mistakes
-from pipeline.report import plots, tables, verdict
-from pipeline.report.pages import embedded_plot, thumbnail, write_page
+from pipeline.boxes import Boxes
+from pipeline.errors import examples
+from pipeline.evaluation.doubts import Doubt, doubtful_labels
+from pipeline.evaluation.scoring import Evaluation
+from pipeline.metrics import operating
+from pipeline.metrics.errors import Mistakes
+from pipeline.report import curves, evaluation_tables, plots, sliders, verdict
+from pipeline.report.advice import Advice, Context
+from pipeline.report.evaluation_tables import WorkedTable
+from pipeline.report.galleries import Galleries
+from pipeline.report.lettering import Lettering
+from pipeline.report.pages import SavedPlot, write_page
 
-CONFIDENCES = np.arange(101) / 100
-GALLERY = 8
-SIZES = ("small", "medium", "large")
+RELABEL = "relabel"
+log = logging.getLogger(__name__)
 
 
-class EvaluationPage:
-    """Draws when built, and writes the page later, so that the intervals can be computed meanwhile."""
+@dataclass(frozen=True)
+class Drawn:
+    """The plots that need only the scores, so that they can be drawn while the rest is computed."""
 
-    def __init__(
-        self,
-        document: dict[str, Any],
-        scored: Scored,
-        coco: Score,
-        mistakes: Mistakes,
-        negatives: tuple[Boxes, int] | None,
-        record: dict[str, Any],
-        out: Path,
-    ) -> None:
-        self.document, self.scored, self.coco, self.record, self.out = document, scored, coco, record, out
-        names, point = scored.labels.names, document["operating_point"]
-        self.thresholds = np.array([row["threshold"] for row in point["per_class"].values()])
-        self.counts = operating.box_counts(
-            coco.matches, scored.predictions.scores, np.tile(CONFIDENCES, (len(names), 1))
+    alarms: list[SavedPlot]
+    curves: list[SavedPlot]
+    more_curves: list[SavedPlot]  # of the classes with fewer labels
+    at_thresholds: list[SavedPlot]
+    training: list[SavedPlot]
+
+
+def draw(evaluation: Evaluation, protocols: Sequence[str], context: Context) -> Drawn:
+    """`protocols` are those that were asked for."""
+    out, history = context.out, context.record.history
+    alarm_plot = plots.alarm_curves(evaluation)
+    drawn = Drawn([alarm_plot.save(out)] if alarm_plot else [], [], [], [], [])
+    if history:
+        drawn.training.append(plots.training_curves(history).save(out))
+    score = evaluation.scores[curves.drawn_protocol(protocols, evaluation.settings)]
+    if not score.matches.label_counts[0].any():
+        return drawn
+    lettering = Lettering(evaluation.scored.labels.names)
+    if lettering.undrawable:
+        log.warning(
+            f"No installed font can draw {examples(lettering.undrawable)}, so PNG and PDF plots give numbers. "
+            "Install one, such as Noto Sans CJK."
         )
-        totals = operating.Counts(*(getattr(self.counts, key).sum(axis=0) for key in ("tp", "fp", "fn")))
-        self.slider = {key: getattr(totals, key).tolist() for key in ("tp", "fp", "fn")} | self._image_counts(negatives)
+    main = curves.main_classes(score)
+    drawn.curves.append(curves.all_classes(score, lettering).save(out))
+    for index, plot in curves.class_curves(score, evaluation.scores, lettering):
+        group = drawn.curves if index in main else drawn.more_curves
+        group.append(plot.save(out))
+    if evaluation.scores["coco"].matches.label_counts[0].any():
+        drawn.curves.append(curves.by_iou(evaluation.scores["coco"]).save(out))
+    totals = _box_counts(evaluation).total()
+    drawn.at_thresholds.append(plots.against_confidence(sliders.CONFIDENCES, totals, evaluation.thresholds).save(out))
+    matrix = np.array(evaluation.metrics.operating_point.confusion_matrix.rows_are_labels)
+    drawn.at_thresholds.append(plots.confusion(matrix, lettering).save(out))
+    return drawn
 
-        curves, costs = [], []
-        if coco.matches.label_counts[0].any():
-            curves = [plots.all_classes(coco), *plots.class_curves(coco), plots.by_iou(coco)]
-            curves.append(
-                plots.against_confidence(CONFIDENCES, totals, self.thresholds.tolist() if len(names) <= 6 else [])
-            )
-            curves.append(
-                plots.confusion(np.array(point["confusion_matrix"]["rows_are_labels"]), [*names, "background"])
-            )
-            costs = [plots.costs(mistakes.costs)]
-        training = [plots.training_curves(record["history"])] if "history" in record else []
-        groups = {"curves": curves, "costs": costs, "training": training}
-        self.plots = {key: [embedded_plot(plot, out) for plot in group] for key, group in groups.items()}
-        self.gallery = {"false": self._false_alarms(mistakes), "missed": self._misses()}
 
-    def _image_counts(self, negatives: tuple[Boxes, int] | None) -> dict[str, Any]:
-        labels = self.scored.labels
-        alarming = np.isin(labels.names, self.document["operating_point"]["fire_classes"])
-        burning = operating.images_with(labels.boxes, len(labels), alarming)
-        top = operating.top_scores(self.scored.predictions, len(labels), alarming)
-        fire_free = np.append(top[~burning], operating.top_scores(*negatives, alarming) if negatives else [])
-        return {
-            "caught": operating.count_at_least(top[burning], CONFIDENCES).tolist(),
-            "flagged": operating.count_at_least(fire_free, CONFIDENCES).tolist(),
-            "burning": int(burning.sum()),
-            "fire_free": len(fire_free),
-        }
+def write_report(
+    evaluation: Evaluation,
+    mistakes: Mistakes,
+    drawn: Drawn,
+    worked: WorkedTable | None,
+    advice: Advice,
+    context: Context,
+    path: Path,
+) -> None:
+    out, metrics = context.out, evaluation.metrics
+    counts = _box_counts(evaluation)
+    tables = evaluation_tables.box_tables(evaluation, sliders.CONFIDENCES.tolist(), counts)
+    tables["images"] = evaluation_tables.image_table(evaluation)
+    tables["alarms"] = evaluation_tables.alarm_table(metrics)
+    for name, table in tables.items():
+        table.write_csv(out / "tables" / f"{name}.csv")
+    tables["per_class"].write_latex(out / "tables" / "per_class.tex")
 
-    def _pictures(self, images: Array, captions: Any) -> list[dict[str, Any]]:
-        """The first few distinct images; `captions` describes the nth."""
-        labels, kept = self.scored.labels, operating.above(self.scored.predictions, self.thresholds)
-        firsts = np.sort(np.unique(images, return_index=True)[1])[:GALLERY]
-        return [
-            {"src": thumbnail(labels, images[at], kept), "caption": f"{captions(at)}: {labels.files[images[at]]}"}
-            for at in firsts
-        ]
+    label_counts = evaluation.scores["coco"].matches.label_counts[0]
+    labelled = bool(label_counts.any())
+    if labelled and worked is None:
+        worked = evaluation_tables.worked_table(evaluation, int(label_counts.argmax()))
+    doubts = doubtful_labels(evaluation, mistakes) if labelled else []
+    galleries, aims = Galleries(evaluation), verdict.Aims.of(evaluation.settings.rule)
+    write_page(
+        "evaluation.html",
+        path,
+        metrics=metrics,
+        context=context,
+        verdict=verdict,
+        aims=aims,
+        advice=advice,
+        tables=tables,
+        worked=worked,
+        drawn=drawn,
+        costs=[plots.costs(mistakes.costs).save(out)] if labelled else [],
+        alarm_slider=sliders.alarm_slider(evaluation, context.asked),
+        box_slider=sliders.box_slider(evaluation, counts.total(), context.asked),
+        model=msgspec.to_builtins(metrics.model),
+        card_titles=sliders.TITLES,
+        false_alarms=galleries.false_alarms(),
+        missed_fires=galleries.missed_fires(),
+        doubts=galleries.doubts(doubts),
+        false_boxes=galleries.false_boxes(mistakes),
+        missed_boxes=galleries.missed_boxes(),
+        relabel=_export_for_relabelling(evaluation, doubts, out / RELABEL),
+    )
 
-    def _false_alarms(self, mistakes: Mistakes) -> list[dict[str, Any]]:
-        ranked = self.scored.predictions[self.coco.matches.order]
-        rows = np.flatnonzero((mistakes.kinds >= 0) & (ranked.scores >= self.thresholds[ranked.classes]))
-        rows = rows[np.argsort(-ranked.scores[rows], kind="stable")]
-        names, worst = self.scored.labels.names, ranked[rows]
-        return self._pictures(
-            worst.images,
-            lambda at: f"{names[worst.classes[at]]} {worst.scores[at]:.2f}, {KINDS[mistakes.kinds[rows[at]]]}",
-        )
 
-    def _misses(self) -> list[dict[str, Any]]:
-        """The largest labels that nothing above the threshold found."""
-        labels, matches = self.scored.labels, self.coco.matches
-        ranked = self.scored.predictions[matches.order]
-        found = matches.found_labels()[ranked.scores >= self.thresholds[ranked.classes]]
-        missed = labels.boxes[np.setdiff1d(np.flatnonzero(matches.counted[0]), found)]
-        shares = missed.box_area / np.maximum(labels.sizes[missed.images].prod(axis=1), 1)
-        missed = missed[np.argsort(-shares, kind="stable")]
-        return self._pictures(missed.images, lambda at: f"missed {labels.names[missed.classes[at]]}")
+def _box_counts(evaluation: Evaluation) -> operating.Counts:
+    confidences = np.tile(sliders.CONFIDENCES, (len(evaluation.thresholds), 1))
+    return operating.box_counts(evaluation.scores["coco"].matches, evaluation.scored.predictions.scores, confidences)
 
-    def write(self, crosscheck: dict[str, Any] | None) -> None:
-        document, names, point = self.document, self.scored.labels.names, self.document["operating_point"]
-        coco, keys = document["protocols"]["coco"], ("threshold", "tp", "fp", "fn", "precision", "recall", "f1")
-        rates = [getattr(self.counts, key).tolist() for key in keys[1:]]
-        found: dict[str, tuple[list[str], Any]] = {
-            "per_class": tables.score_table(document),
-            "operating_point": (
-                ["class", *keys],
-                [[name, *map(row.get, keys)] for name, row in point["per_class"].items()],
-            ),
-            "by_size": (
-                ["size", "labels", "AP50-95", "AR"],
-                [
-                    [size, int(counts.sum()), coco[f"map_{size}"], coco[f"mar_{size}"]]
-                    for size, counts in zip(SIZES, self.coco.matches.label_counts[1:])
-                ],
-            ),
-            "mistakes": (
-                ["kind", "count", "mAP50 cost"],
-                [[kind, *row.values()] for kind, row in document["mistakes"].items()],
-            ),
-            "confusion_matrix": (
-                ["labelled \\ predicted", *names, "background"],
-                [
-                    [name, *row]
-                    for name, row in zip([*names, "background"], point["confusion_matrix"]["rows_are_labels"])
-                ],
-            ),
-            "confidence": (
-                ["class", *keys],
-                [
-                    (name, *row)
-                    for at, name in enumerate(names)
-                    for row in zip(CONFIDENCES.tolist(), *(rate[at] for rate in rates))
-                ],
-            ),
-        }
-        for name, (header, rows) in found.items():
-            tables.write_csv(self.out / "tables" / f"{name}.csv", header, rows)
-        write_page(
-            "evaluation.html",
-            self.out / "report.html",
-            document=document,
-            verdict=verdict,
-            crosscheck=crosscheck,
-            tables=found,
-            plots=self.plots,
-            gallery=self.gallery,
-            slider=self.slider | {"start": round(float(np.median(self.thresholds)) * 100) if names else 25},
-            record=self.record,
-        )
+
+def _export_for_relabelling(evaluation: Evaluation, doubts: Sequence[Doubt], folder: Path) -> Path | None:
+    """Each doubted image with its labels and the box that the model would add. None if there is no image to write."""
+    labels, predictions = evaluation.scored.labels, evaluation.scored.predictions
+    if not find_spec("pipeline.video.labelling") or not any(
+        labels.paths[doubt.image] for doubt in doubts
+    ):  # TRANSITIONAL
+        return None
+    from pipeline.video.labelling import Picture, write_for_labelling
+
+    pictures = []
+    for doubt in doubts:
+        if path := labels.paths[doubt.image]:
+            boxes = labels.boxes[labels.boxes.images == doubt.image]
+            if doubt.prediction is not None:
+                boxes = Boxes.concatenate([boxes, predictions[doubt.prediction : doubt.prediction + 1]])
+            pictures.append(Picture(labels.files[doubt.image], path, boxes, doubt.reason))
+    model = evaluation.metrics.model
+    write_for_labelling(folder, pictures, labels.names, model.path if model else "the saved predictions")
+    return folder.absolute()

@@ -2,8 +2,9 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
@@ -15,11 +16,16 @@ from pipeline.errors import InputError
 from pipeline.files import write_whole
 from pipeline.report.tables import cell
 
-if TYPE_CHECKING:
-    from pipeline.report.plots import Plot
-
 THUMBNAIL = 360
 LABEL_COLOUR, PREDICTION_COLOUR = (80, 150, 0), (0, 80, 225)
+
+
+@dataclass(frozen=True)
+class SavedPlot:
+    name: str  # of its files in plots/
+    description: str
+    src: str  # its SVG, to embed
+    kinds: list[str]  # its files' suffixes
 
 
 def write_page(template: str, path: Path, **values: Any) -> None:
@@ -29,12 +35,9 @@ def write_page(template: str, path: Path, **values: Any) -> None:
     write_whole(path, environment.get_template(template).render(version=__version__, **values))
 
 
-def _embedded(content: bytes, kind: str) -> str:
+def embedded(content: bytes, kind: str) -> str:
+    """An image as a URL that holds it."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def embedded_plot(plot: "Plot", out: Path) -> dict[str, str]:
-    return {"src": _embedded(plot.save(out), "svg+xml"), "alt": plot.description}
 
 
 def thumbnail(labels: LabelSet, image: int, predictions: Boxes | None = None) -> str | None:
@@ -54,4 +57,4 @@ def thumbnail(labels: LabelSet, image: int, predictions: Boxes | None = None) ->
         overlay.draw_boxes(
             pixels, own.moved_to(own.xyxy * scale), labels.names, scored, PREDICTION_COLOUR if scored else LABEL_COLOUR
         )
-    return _embedded(overlay.jpeg(pixels), "jpeg")
+    return embedded(overlay.jpeg(pixels), "jpeg")

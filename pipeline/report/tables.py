@@ -1,29 +1,48 @@
-"""Tables for the terminal and for CSV."""
+"""Tables as text, CSV and LaTeX. Users' text stays text in each."""
 
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pipeline.evaluation.scored import Scored
 from pipeline.files import write_whole
-from pipeline.metrics.explain import worked_table
-from pipeline.metrics.matching import Matches
 
-MOST_PRINTED_ROWS = 30
-Rows = Sequence[Sequence[Any]]
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {letter: f"\\{letter}" for letter in "&%$#_{}"}
 
 
-def cell(value: Any) -> str:
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def write_csv(self, path: Path) -> None:
+        write_csv(path, self.header, self.rows)
+
+    def write_latex(self, path: Path) -> None:
+        """A `tabular` that needs no package, with figures to three decimals."""
+
+        def line(row: Sequence[Any]) -> str:
+            texts = (re.sub(".", lambda found: _LATEX.get(found[0], found[0]), cell(value, 3)) for value in row)
+            return " & ".join(texts) + r" \\"
+
+        start = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
+        lines = [start, r"\hline", line(self.header), r"\hline", *map(line, self.rows), r"\hline", r"\end{tabular}"]
+        write_whole(path, "\n".join(lines) + "\n")
+
+
+def cell(value: Any, decimals: int = 4) -> str:
+    """A value as a reader sees it: a dash if it is undefined, and no terminal escapes."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
-    text = f"{value:.4f}" if isinstance(value, float) else str(value)
-    return "".join(character if character.isprintable() else "?" for character in text)  # no terminal escapes
+    text = f"{value:z.{decimals}f}" if isinstance(value, float) else str(value)
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def print_table(header: Sequence[str], rows: Rows) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     lines = [list(header), *([cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines)]
     print()
@@ -41,39 +60,3 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
     text = io.StringIO()
     csv.writer(text).writerows([safe(value) for value in row] for row in (header, *rows))
     write_whole(path, text.getvalue())
-
-
-def score_table(document: dict[str, Any]) -> tuple[list[str], Rows]:
-    """The protocols side by side: their means, then a row for each class."""
-    columns = []
-    for name, result in document["protocols"].items():
-        if len(result["iou"]) > 1:
-            columns += [(f"{name} AP50", result, "ap50"), (f"{name} AP50-95", result, "ap")]
-        else:
-            columns.append((f"{name} AP{result['iou'][0] * 100:g}", result, "ap"))
-    counts = {name: row["tp"] + row["fn"] for name, row in document["operating_point"]["per_class"].items()}
-    rows = [
-        [name, count, *(result["per_class"][name][key] for _, result, key in columns)] for name, count in counts.items()
-    ]
-    means = ["mean (mAP)", sum(counts.values()), *(result[f"m{key}"] for _, result, key in columns)]
-    return ["class", "labels", *(title for title, _, _ in columns)], [means, *rows]
-
-
-def print_scores(document: dict[str, Any]) -> None:
-    header, rows = score_table(document)
-    print_table(header, rows[: MOST_PRINTED_ROWS + 1])
-    if len(rows) > MOST_PRINTED_ROWS + 1:
-        print(f"metrics.json has the other {len(rows) - MOST_PRINTED_ROWS - 1} classes.")
-
-
-def write_worked_table(scored: Scored, matches: Matches, index: int, out: Path) -> None:
-    table = {
-        key: column.tolist()
-        for key, column in worked_table(scored.labels.boxes, scored.predictions, matches, index).items()
-    }
-    table["image"] = [scored.labels.files[image] for image in table["image"]]
-    rows = list(zip(*table.values()))
-    write_csv(out / "worked_table.csv", list(table), rows)
-    protocol = matches.protocol
-    print(f"{cell(scored.labels.names[index])}, {protocol.name} at IoU {protocol.thresholds[0]:g} (worked_table.csv):")
-    print_table(list(table), rows[:MOST_PRINTED_ROWS])

@@ -1,94 +1,77 @@
-"""`compare`: the paired difference of two runs that were scored on the same images."""
+"""`compare`: paired differences between runs that were scored on the same images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from pipeline.config.keys import (
-    CommonKeys,
-)
-from pipeline.data.classes import reclass
-from pipeline.errors import InputError, examples
-from pipeline.evaluation import summary
-from pipeline.evaluation.scored import Scored
-from pipeline.files import read_json, write_json
-from pipeline.metrics import evaluate
-from pipeline.metrics.intervals import interval
-from pipeline.report.tables import print_table
+from pipeline.config.keys import CommonKeys
+from pipeline.errors import InputError
+from pipeline.evaluation.comparison import FILE_NAME, ComparedRun, Comparison, Differences, compare
+from pipeline.evaluation.pairing import Evaluated
+from pipeline.metrics.protocols import Averaged
 from pipeline.runs import Result, Run
+from pipeline.stored import write_document
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(CommonKeys):
-    a: Path
-    b: Path
+    runs: list[Path]
+    names: list[str]
+    a: Path | None
+    b: Path | None
+    classes: Averaged | None
+
+    def __post_init__(self) -> None:
+        if len(self.folders) < 2 or (self.runs and (self.a or self.b)):
+            raise InputError("Give runs=[first,second,...], or else a= and b=. See firesight compare --help.")
+        if self.names and not len(set(self.names)) == len(self.names) == len(self.folders):
+            raise InputError(f"names= needs {len(self.folders)} different names, one for each run.")
+        for folder in self.runs:
+            if ":" in str(folder)[2:] and not folder.exists():
+                raise InputError(f"{folder} doesn't exist. To name runs, give runs=[DIR,DIR] names=[before,after].")
+
+    @property
+    def folders(self) -> list[Path]:
+        return self.runs or [folder for folder in (self.a, self.b) if folder]
+
+    @property
+    def run_names(self) -> list[str]:
+        """As given; or else a and b, or as much of the end of each path as tells them apart."""
+        if self.names or not self.runs:
+            return self.names or ["a", "b"]
+        parts = [(path.parent if path.is_file() else path).resolve().parts for path in self.runs]
+        for depth in range(1, max(map(len, parts))):
+            names = ["/".join(own[-depth:]) for own in parts]
+            if len(set(names)) == len(names):
+                return names
+        return [f"{own[-1]} ({number})" for number, own in enumerate(parts, 1)]
 
 
-def main(config: Config, run: Run) -> Result:
+@dataclass(frozen=True, kw_only=True)
+class CompareResult(Result):
+    """`comparison` is all of compare.json."""
+
+    comparison: Comparison
+
+    @property
+    def runs(self) -> dict[str, ComparedRun]:
+        """By name: each one's `map50`, `map`, `fires_caught` and `false_alarms` on the images that they share."""
+        return {run.name: run for run in self.comparison.runs}
+
+    @property
+    def differences(self) -> dict[str, Differences]:
+        """By name, each later run against the first: the same four, with `difference`, `interval` and `finding`."""
+        return {row.name: row for row in self.comparison.against_first}
+
+    @property
+    def report(self) -> Path:
+        return self.out / "report.html"
+
+
+def main(config: Config, run: Run) -> CompareResult:
     from pipeline.report.comparison_page import write_comparison_page
 
-    folders = [path.parent if path.is_file() else path for path in (config.a, config.b)]
-    a, b = _aligned(*map(Scored.load, folders))
-    if not len(a.labels.boxes):
-        raise InputError("The runs have no labels, so they have no mAP to compare.")
-    documents = [read_json(folder / "metrics.json") for folder in folders]
-    if len({document["data_digest"] for document in documents if "data_digest" in document}) > 1:
-        raise InputError("The runs were scored on different images with the same names. Evaluate both on one dataset.")
-    scores = [evaluate(one.labels.boxes, one.predictions, one.labels.names, ["coco"])["coco"] for one in (a, b)]
-    samples = [summary.resampled(one, score) for one, score in zip((a, b), scores)]
-    differences: dict[str, Any] = {}
-    for key in ("map50", "map"):
-        first, second = (score.figures[key] for score in scores)
-        low, high = interval(samples[1][key] - samples[0][key], second - first)
-        finding = "b is better" if low > 0 else "a is better" if high < 0 else "no clear difference"
-        differences[key] = {
-            "a": first,
-            "b": second,
-            "difference": second - first,
-            "interval": None if np.isnan(low) else [low, high],
-            "finding": finding,
-        }
-    comparison = {
-        "a": str(folders[0]),
-        "b": str(folders[1]),
-        "images": len(a.labels),
-        "groups": len(np.unique(a.groups)),
-    }
-    comparison |= differences
-    write_comparison_page(comparison, (a, b), scores, documents, run.out)
-    write_json(run.out / "compare.json", comparison)
-    rows = [
-        [
-            title,
-            row["a"],
-            row["b"],
-            f"{row['difference']:+z.4f}",
-            "{:+z.4f} to {:+z.4f}".format(*row["interval"]) if row["interval"] else "too few images",
-            row["finding"],
-        ]
-        for title, row in zip(("mAP50", "mAP50-95"), differences.values())
-    ]
-    print_table(["COCO", "a", "b", "b - a", "95% interval", ""], rows)
-    return Result(out=run.out)
-
-
-def _aligned(a: Scored, b: Scored) -> tuple[Scored, Scored]:
-    """Both over a's images and one list of classes, or a refusal."""
-    if only := sorted(set(a.labels.files) ^ set(b.labels.files)):
-        raise InputError(
-            f"The runs were scored on different images: only one has {examples(only)}. Evaluate both on one split."
-        )
-    place = {name: index for index, name in enumerate(b.labels.files)}
-    order, names = np.array([place[name] for name in a.labels.files]), list(a.labels.names)
-    truth = reclass(b.labels.boxes.of_images(order), b.labels.names, names)
-    predictions = reclass(b.predictions.of_images(order), b.labels.names, names)
-    tables = [np.column_stack([boxes.images, boxes.classes, boxes.xyxy]) for boxes in (a.labels.boxes, truth)]
-    first, second = (table[np.lexsort(table.round(2).T)] for table in tables)
-    if first.shape != second.shape or not np.allclose(first, second, rtol=0, atol=0.05):
-        raise InputError("The runs were scored on different images or labels, though the file names agree.")
-    paths = [own or b.labels.paths[at] for own, at in zip(a.labels.paths, order)]
-    labels = replace(a.labels, names=names, paths=paths)
-    groups = min(a.groups, b.groups[order], key=lambda groups: len(np.unique(groups)))
-    return Scored(labels, a.predictions, groups), Scored(labels, predictions, groups)
+    compared = compare(list(map(Evaluated.open, config.run_names, config.folders)), config.classes)
+    result = CompareResult(out=run.out, comparison=compared.comparison)
+    write_comparison_page(compared, result.report)
+    write_document(run.out / FILE_NAME, compared.comparison)
+    return result

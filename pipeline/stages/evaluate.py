@@ -2,197 +2,301 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import to_builtins
 
-from pipeline import metrics
 from pipeline.boxes import Boxes
-from pipeline.config.hints import Location, Overlap
+from pipeline.config.hints import Location, Overlap, Share
 from pipeline.config.keys import (
     CommonKeys,
     MinimumKeys,
+    PredictionKeys,
     RenameKeys,
+    SecondLookKeys,
     ShardKeys,
     SplitKeys,
     ThresholdKeys,
 )
 from pipeline.config.model_keys import DetectorKeys
-from pipeline.data.classes import class_places, fire_classes, require_classes
-from pipeline.data.labelset import describe_findings
+from pipeline.data.classes import class_index, fire_classes, require_classes
+from pipeline.data.labelset import LabelSet
 from pipeline.data.opening import Data
-from pipeline.errors import CheckFailed, InputError, examples
-from pipeline.evaluation import summary
-from pipeline.evaluation.inputs import from_files, from_model, predict_shard
-from pipeline.evaluation.leaks import Kinship, find_kinship
-from pipeline.evaluation.scored import Scored
-from pipeline.evaluation.thresholds import AT_IOU_50, Rule, relabelled
-from pipeline.files import write_json
-from pipeline.metrics.matching import match
-from pipeline.metrics.operating import DEFAULT_CONFIDENCE
-from pipeline.metrics.protocols import Averaged, ProtocolName, named_protocol
-from pipeline.report import tables, verdict
+from pipeline.data.predictions import lines as jsonl
+from pipeline.data.predictions.joining import read_and_join
+from pipeline.data.predictions.reading import Reading
+from pipeline.errors import CheckFailed, InputError
+from pipeline.evaluation.document import FILE_NAME, Metrics
+from pipeline.evaluation.inputs import Inputs, Means, from_saved
+from pipeline.evaluation.leaks import Leaks, find_leaks
+from pipeline.evaluation.scoring import Evaluation, Settings, analysed, assess
+from pipeline.evaluation.thresholds import Rule, for_dataset
+from pipeline.metrics.operating import images_with
+from pipeline.metrics.protocols import Averaged, ProtocolName
+from pipeline.report.evaluation_tables import WorkedTable, worked_table
+from pipeline.report.verdict import Aims
 from pipeline.runs import Result, Run
+from pipeline.stored import read_document, write_document
 
-FILE_NAME = "metrics.json"
-HIGH_CUT = 0.05
+if TYPE_CHECKING:
+    from pipeline.data.audit.seen import SeenImages
+    from pipeline.report.advice import Advice
+
+REPORT, WORKED_TABLE = "report.html", "worked_table.csv"
+NOT_REPEATED = ("out", "config", "shards", "shard", "min_map", "min_map50", "table")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(DetectorKeys, SplitKeys, RenameKeys, ThresholdKeys, MinimumKeys, ShardKeys, CommonKeys):
+class Config(
+    DetectorKeys,
+    PredictionKeys,
+    SplitKeys,
+    RenameKeys,
+    ThresholdKeys,
+    SecondLookKeys,
+    MinimumKeys,
+    ShardKeys,
+    CommonKeys,
+):
     labels: Location | None
     predictions: Path | None
     data: Location | None
+    negatives: list[Path]
+    alarm_threshold: Share | None
     protocols: list[ProtocolName]
     iou: Overlap
     inclusive_pixels: bool
     classes: Averaged
-    class_offset: int | None
-    negatives: Path | None
     table: str | None
     leaks: bool
     report: bool
 
     def __post_init__(self) -> None:
-        if bool(self.labels) == bool(self.data) or bool(self.predictions) == bool(self.model):
-            raise InputError("Give labels= and predictions=, or model= and data=. See firesight evaluate --help.")
+        has_truth = bool(self.labels) != bool(self.data) or (self.model and self.negatives and not self.dataset)
+        if not has_truth or bool(self.predictions) == bool(self.model):
+            raise InputError(
+                "Give labels= and predictions=, or model= with data= or negatives=. See firesight evaluate --help."
+            )
+        if self.reading != Reading() and self.model:
+            raise InputError("box_format=, class_offset= and the like say how to read predictions=, not model=.")
         if not self.protocols:
             raise InputError("protocols= needs at least one of voc11, voc, area, coco and ultralytics.")
-        if self.shards > 1 and not self.model:
-            raise InputError("shards= splits the running of model=. Saved predictions are scored at once.")
-        if self.negatives and not self.negatives.exists():
-            raise InputError(f"negatives={self.negatives} doesn't exist.")
+        if self.shards > 1 and not (self.model and self.dataset):
+            raise InputError("shards= splits the running of model= on data=. Anything else is scored at once.")
+        if not self.dataset and (self.min_map is not None or self.min_map50 is not None):
+            raise InputError("min_map= and min_map50= need labels. Give data=.")
+        others = self.class_conf or self.conf is not None or not self.rule.is_default
+        if self.alarm_threshold is not None and (others or not self.model):
+            raise InputError("alarm_threshold= goes with model=, and with no other key that sets a threshold.")
+
+    @property
+    def dataset(self) -> str | None:
+        return self.data or self.labels
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.target_recall, self.false_alarm_budget, self.fire_classes)
 
 
-def main(config: Config, run: Run) -> Result:
-    if document := evaluate(config, run):
-        require_minimum(document, config.min_map, config.min_map50)
-    return Result(out=run.out)
+@dataclass(frozen=True, kw_only=True)
+class EvaluateResult(Result):
+    """`map50`, `map`, `fires_caught` and `false_alarms` leave out the images that leak from training.
+
+    Each is None where it can't be measured. `metrics` is all of metrics.json, the figures on every image included.
+    """
+
+    metrics: Metrics
+    aims: Aims = field(default_factory=Aims)
+    advice: Advice | None = None  # the report's answer and next steps
+    worked: WorkedTable | None = None  # for table=
+    min_map: float | None = None
+    min_map50: float | None = None
+
+    @classmethod
+    def load(cls, out: Path, min_map: float | None = None, min_map50: float | None = None) -> EvaluateResult:
+        """From the folder of a finished evaluation."""
+        return cls(out=out, metrics=read_document(out / FILE_NAME, Metrics), min_map=min_map, min_map50=min_map50)
+
+    @property
+    def map50(self) -> float | None:
+        """COCO's mAP at IoU 0.5."""
+        return self.metrics.clean_figure("map50")
+
+    @property
+    def map(self) -> float | None:
+        """COCO's mAP50-95."""
+        return self.metrics.clean_figure("map")
+
+    @property
+    def fires_caught(self) -> float | None:
+        """The share of the images with fire that are flagged."""
+        share = self.metrics.rates.fires_caught
+        return share.share if share else None
+
+    @property
+    def false_alarms(self) -> float | None:
+        """The share of the fire-free images, negatives included, that are flagged."""
+        share = self.metrics.rates.false_alarms
+        return share.share if share else None
+
+    @property
+    def report(self) -> Path | None:
+        return self.out / REPORT if self.metrics.intervals else None
+
+    def check(self) -> None:
+        for key, title, least in (("map", "mAP50-95", self.min_map), ("map50", "mAP50", self.min_map50)):
+            if least is None:
+                continue
+            leaked = self.metrics.leaks.leaked_images
+            if not self.metrics.clean_protocols:
+                images = f"{leaked} of the {self.metrics.images} images leak from training"
+                raise CheckFailed(f"{title} can't be measured, since {images}, so min_{key}={least} isn't met.")
+            if (value := self.metrics.clean_figure(key) or 0) < least:
+                without = f" without the {leaked} leaked images" if leaked else ""
+                raise CheckFailed(f"{title} is {value:.4f}{without}, below min_{key}={least}.")
+
+    def figures(self) -> dict[str, float | None]:
+        clean = self.metrics.clean_protocols
+        names = sorted(self.metrics.protocols, key=lambda name: name != "coco")
+        return {name: clean[name].map if clean else None for name in names}
 
 
-def evaluate(config: Config, run: Run, crosscheck: dict[str, Any] | None = None) -> dict[str, Any] | None:
-    rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
-    data = Data.open(config.data or config.labels or "", with_images=bool(config.model))
-    split = data.choose(config.split)
-    labels = data.read(split)
-    if config.shard is not None:
-        predict_shard(config, labels, run.out)
-        return None
-    inputs = from_model(config, data, split, labels, rule, run.out) if config.model else from_files(config, labels)
-    kinship = find_kinship(data, split, labels, config.report) if config.leaks else Kinship.unknown(labels)
-    kinship = kinship.including(inputs.trained)
-    scored, names = Scored(inputs.labels, inputs.predictions, kinship.groups), inputs.labels.names
-    require_classes([config.table] if config.table else [], names, "table")
-    alarming = fire_classes(names, config.fire_classes)
+@dataclass(frozen=True)
+class _Gathered:
+    inputs: Inputs
+    split: str
+    leaks: Leaks
+    settings: Settings
+    means: Callable[[], Means]  # only a report needs them
 
-    def score(truth: Boxes, found: Boxes) -> dict[str, metrics.Score]:
-        needs_coco = config.report or config.min_map is not None or config.min_map50 is not None
-        protocols = dict.fromkeys([*config.protocols, *["coco"] * needs_coco])
-        options: dict[str, Any] = {"iou": config.iou, "inclusive_pixels": config.inclusive_pixels}
-        return metrics.evaluate(truth, found, names, protocols, classes=config.classes, **options)
 
-    truth = scored.labels.boxes
-    scores = score(truth, scored.predictions)
-    matches = scores["coco"].matches if "coco" in scores else match(truth, scored.predictions, len(names), AT_IOU_50)
-    thresholds = _thresholds(
-        config, inputs.thresholds or rule.choose(scored.labels, scored.predictions, "", matches), names
-    )
-    per_class = np.array([thresholds["per_class"].get(name, DEFAULT_CONFIDENCE) for name in names])
-    document = {
-        "protocols": {name: one.as_dict() for name, one in scores.items()},
-        "split": split or None,
-        "images": len(labels),
-        "labels": len(truth),
-        "predictions": len(scored.predictions),
-        "classes": config.classes,
-        **inputs.facts,
-        "notes": _notes(config, scored),
-        "leaks": summary.leak_summary(scored, kinship.leaked, score),
-        "thresholds": thresholds,
-        "operating_point": summary.operating_point(scored, matches, per_class, alarming, inputs.negatives),
-    }
-    if scored.labels.in_shares:
-        _forget_sizes(document)
+def main(config: Config, run: Run) -> EvaluateResult | Result:
+    """A shard only writes its predictions, and so gives a bare Result."""
+    gathered = _from_model(config, run.out) if config.model else _from_files(config)
+    if gathered is None:
+        return Result(out=run.out)
+    evaluation = assess(gathered.inputs, gathered.leaks, gathered.split, gathered.settings)
+    evaluation.scored.save(run.out)
+    worked, advice = None, None
     if config.table:
-        single = next(
-            (scores[name] for name in ("voc11", "voc", "area") if name in scores), next(iter(scores.values()))
-        )
-        tables.write_worked_table(scored, single.matches, class_places([config.table], list(names))[0], run.out)
-    scored.save(run.out)
+        worked = worked_table(evaluation, class_index(config.table, gathered.inputs.labels.names) or 0)
+        worked.table.write_csv(run.out / WORKED_TABLE)
     if config.report:
-        _report(config, run, document, scored, scores, inputs.negatives, crosscheck)
-    write_json(run.out / FILE_NAME, document)
-    tables.print_scores(document)
-    print("\n".join(verdict.sentences(document)))
-    return document
+        evaluation, advice = _report(config, run, evaluation, worked, gathered.means())
+    write_document(run.out / FILE_NAME, evaluation.metrics)
+    return EvaluateResult(
+        out=run.out,
+        metrics=evaluation.metrics,
+        aims=Aims.of(config.rule),
+        advice=advice,
+        worked=worked,
+        min_map=config.min_map,
+        min_map50=config.min_map50,
+    )
 
 
-def _thresholds(config: Config, chosen: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    given = config.thresholds(names)
+def _from_files(config: Config) -> _Gathered:
+    assert config.dataset and config.predictions
+    data = Data.open(config.dataset, with_images=False)
+    split = data.choose(config.split)
+    labels, boxes = read_and_join(config.predictions, data.read(split), config.reading, config.renames)
+    if labels.is_normalised and config.inclusive_pixels:
+        raise InputError("inclusive_pixels needs the images' sizes. Put the images beside the labels.")
+    settings = _settings(config, labels.names)
+    inputs = from_saved(labels, boxes, config.negatives, config.renames)
+    burning = images_with(labels.boxes, len(labels), settings.alarming)
+    means = partial(Means, "train" in data.splits, takes_budget=not burning.all(), takes_recall=bool(burning.any()))
+    return _Gathered(inputs, split, _leaks(config, data, split, labels, None), settings, means)
+
+
+def _from_model(config: Config, out: Path) -> _Gathered | None:
+    from pipeline.evaluation.negatives import unseen_negatives
+    from pipeline.evaluation.trial import Choices, Trial, joined_labels, write_predictions
+    from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
+
+    assert config.model
+    data = Data.open(config.dataset) if config.dataset else None
+    split = data.choose(config.split) if data else ""
+    labels = data.read(split) if data else LabelSet([], [], np.zeros((0, 2), np.int64), [], Boxes())
+    detector = config.detector(LEAST_CONFIDENCE)
+    settings = _settings(config, joined_labels(labels, detector.names, config.renames).names)
+    negatives, notes = unseen_negatives(config.negatives, detector.model, config.model)
+    if config.shard is not None:
+        part = labels.take(np.arange(config.shard, len(labels), config.shards))
+        write_predictions(part, predict(detector, part.image_paths()), detector.names, out)
+        return None
+    choices = Choices(
+        config.rule, settings.alarming, settings.given_thresholds, config.alarm_threshold, config.second_look
+    )
+    trial = Trial(detector, data, split, labels, config.renames, choices)
+    leaks = _leaks(config, data, split, labels, detector.model.seen)
+    shards = [out / "shards" / str(shard) / jsonl.FILE_NAME for shard in range(config.shards) if config.shards > 1]
+    inputs = trial.run(config.model, negatives, shards, out)
+    return _Gathered(replace(inputs, notes=inputs.notes + notes), split, leaks, settings, trial.means)
+
+
+def _settings(config: Config, names: Sequence[str]) -> Settings:
+    """Refuses a key that names a class that isn't there."""
+    require_classes([config.table] if config.table else [], names, "table")
+    given = config.thresholds(list(names))
     require_classes(given, names, "class_conf")
-    given = relabelled(given, list(given), names, {})
-    rule = {"rule": "as given", "chosen_on": None} if given else {}
-    return chosen | rule | {"per_class": chosen["per_class"] | given}
+    protocols: list[str] = list(config.protocols)
+    if config.report or config.min_map is not None or config.min_map50 is not None:
+        protocols.append("coco")
+    return Settings(
+        protocols=list(dict.fromkeys(protocols)),
+        iou=config.iou,
+        inclusive_pixels=config.inclusive_pixels,
+        classes=config.classes,
+        rule=config.rule,
+        given_thresholds=for_dataset(given, list(given), names, {}),
+        alarming=fire_classes(names, config.fire_classes, strict=False),
+    )
 
 
-def _notes(config: Config, scored: Scored) -> list[str]:
-    notes, scores, names = describe_findings(scored.labels), scored.predictions.scores, scored.labels.names
-    if not config.model and len(scores) and scores.min() >= HIGH_CUT:
-        notes.append(
-            f"The predictions look cut at confidence {scores.min():.2f}, which lowers AP. Save them with conf=0.001."
-        )
-    if len(scores) and (scores.min() < 0 or scores.max() > 1):
-        notes.append("Some confidences are outside 0 to 1. AP holds, but figures against confidence don't.")
-    unlabelled = np.setdiff1d(np.flatnonzero(np.bincount(scored.predictions.classes)), scored.labels.boxes.classes)
-    if len(unlabelled):
-        treatment = "counted as 0" if config.classes == "all" else "left out of the mean; classes=all counts them as 0"
-        notes.append(f"Predicted but never labelled: {examples([names[index] for index in unlabelled])} ({treatment}).")
-    return notes
-
-
-def _forget_sizes(document: dict[str, Any]) -> None:
-    """Boxes known only as shares of their image have no size in pixels."""
-    for coco in filter(None, [document["protocols"].get("coco")]):
-        for figures in (coco, *coco["per_class"].values()):
-            figures |= {key: None for key in figures if key.endswith(("_small", "_medium", "_large"))}
+def _leaks(config: Config, data: Data | None, split: str, labels: LabelSet, seen: SeenImages | None) -> Leaks:
+    if data is None:
+        return Leaks.unchecked(labels, "there is no dataset")
+    if not config.leaks:
+        return Leaks.unchecked(labels)
+    return find_leaks(data, split, labels, seen, config.model, groups_needed=config.report)
 
 
 def _report(
-    config: Config,
-    run: Run,
-    document: dict[str, Any],
-    scored: Scored,
-    scores: dict[str, metrics.Score],
-    negatives: tuple[Boxes, int] | None,
-    crosscheck: dict[str, Any] | None,
-) -> None:
+    config: Config, run: Run, evaluation: Evaluation, worked: WorkedTable | None, means: Means
+) -> tuple[Evaluation, Advice]:
     from concurrent.futures import ThreadPoolExecutor
 
-    from pipeline.metrics.errors import find_mistakes
-    from pipeline.metrics.explain import walk
-
-    labels, coco = scored.labels, scores["coco"]
     with ThreadPoolExecutor(1) as pool:  # NumPy's work, while matplotlib's holds the interpreter
-        bounds = pool.submit(summary.intervals, scored, coco)
-        voc = named_protocol("voc", config.iou, config.inclusive_pixels)
-        steps = pool.submit(walk, labels.boxes, scored.predictions, labels.names, None, voc, config.classes)
-        from pipeline.report.evaluation_page import EvaluationPage
+        analysis = pool.submit(analysed, evaluation)
+        from pipeline.config.request import compose_config
+        from pipeline.config.values import recorded
+        from pipeline.evaluation.crosscheck import read_crosscheck
+        from pipeline.report.advice import Context, advise
+        from pipeline.report.commands import Asked
+        from pipeline.report.evaluation_page import draw, write_report
 
-        mistakes = find_mistakes(labels.boxes, scored.predictions, coco.matches)
-        document["mistakes"] = {
-            kind: {"count": count, "map50_cost": mistakes.costs[kind]} for kind, count in mistakes.counts.items()
-        }
         run.note()
-        page = EvaluationPage(document, scored, coco, mistakes, negatives, to_builtins(run.record), run.out)
-        document["intervals"] = bounds.result()
-        document["walk"] = {name: [asdict(step) for step in path] for name, path in steps.result().items()}
-    page.write(crosscheck)
+        defaults = compose_config("evaluate")
+        keys = recorded(config, Config, {})
+        asked = Asked({key: value for key, value in keys.items() if key not in NOT_REPEATED and value != defaults[key]})
+        context = Context(run.out, asked, means, run.record, read_crosscheck(run.out))
+        drawn = draw(evaluation, config.protocols, context)
+        evaluation, mistakes = analysis.result()
+    advice = advise(evaluation, context)
+    write_report(evaluation, mistakes, drawn, worked, advice, context, run.out / REPORT)
+    return evaluation, advice
 
 
-def require_minimum(document: dict[str, Any], min_map: float | None, min_map50: float | None) -> None:
-    for key, title, least in (("map", "mAP50-95", min_map), ("map50", "mAP50", min_map50)):
-        if least is not None and (value := document["protocols"]["coco"][key] or 0) < least:
-            raise CheckFailed(f"{title} is {value:.4f}, below min_{key}={least}.")
+def evaluate(config: Config, run: Run, crosscheck: object = None) -> None:  # TRANSITIONAL
+    run.show(main(config, run))
+
+
+def require_minimum(document: dict, min_map: float | None, min_map50: float | None) -> None:  # TRANSITIONAL
+    from pipeline.stored import from_fields
+
+    EvaluateResult(out=Path(), metrics=from_fields(document, Metrics, ""), min_map=min_map, min_map50=min_map50).check()
