@@ -9,13 +9,15 @@ import cv2
 import numpy as np
 
 from pipeline.boxes import Array
+from pipeline.inference.second_look.embedding import Patches
 
 BOX_SIDE = 48  # pixels that a box's long side is shrunk to
 MARGIN = 0.75  # of the long side, kept around the box: the detector's boxes of one thing differ
 MOST_EXPOSURE_CHANGE = 1.25
-MOST_PIXEL_CHANGE = 22.0  # of 255, in the spot that changed most
+MOST_PIXEL_CHANGE = 18.0  # of 255, in the spot that changed most
 SPOT = 0.12  # of the box's sides
-LEAST_COSINE, MOST_LIKENESS_GAIN = 0.9, 0.05
+LEAST_PATCH_COSINE = 0.75
+MOST_NEW_COLOUR = 20.0  # a distance in BGR
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +25,10 @@ class Appearance:
     surroundings: Array  # (height, width, 3) uint8: the box with its margin, shrunk
     box: Array  # (4,) whole-pixel corners in `surroundings`
     scale: float  # its pixels for each of the frame's
-    vector: Array | None = None  # the encoder's
-    likeness: float = 0.0  # to fire
+    patches: Patches | None = None  # the encoder's
 
 
-def appearance_of(frame: Array, box: Array, vector: Array | None = None, likeness: float = 0.0) -> Appearance:
+def appearance_of(frame: Array, box: Array, patches: Patches | None = None) -> Appearance:
     size = np.array(frame.shape[1::-1])
     near = np.floor(box[:2]).clip(0, size - 1)
     far = np.ceil(box[2:]).clip(near + 1, size)
@@ -38,16 +39,28 @@ def appearance_of(frame: Array, box: Array, vector: Array | None = None, likenes
     surroundings = _resized(frame[top:bottom, left:right], scale)
     corner = np.minimum(np.round((near - start) * scale), np.array(surroundings.shape[1::-1]) - 1)
     inside = np.concatenate([corner, np.maximum(np.round((far - start) * scale), corner + 1)])
-    return Appearance(surroundings, inside.astype(int), float(scale), vector, likeness)
+    return Appearance(surroundings, inside.astype(int), float(scale), patches)
 
 
 def same_thing(marked: Appearance, now: Appearance) -> bool:
-    """A still thing matches pixel for pixel. One that moves or billows needs the encoder to be recognised."""
+    """A still thing matches pixel for pixel. Of one that moves or billows, no part and no colour may be new.
+
+    One vector for the whole box would not do: a small flame moves it no further than a camera's noise does.
+    """
     if pixel_change(marked, now) <= MOST_PIXEL_CHANGE:
         return True
-    if marked.vector is None or now.vector is None:
+    if marked.patches is None or now.patches is None:
         return False
-    return bool(marked.vector @ now.vector >= LEAST_COSINE and now.likeness - marked.likeness <= MOST_LIKENESS_GAIN)
+    nearest = (now.patches.vectors[now.patches.in_box] @ marked.patches.vectors.T).max(axis=1)
+    return bool(nearest.min() >= LEAST_PATCH_COSINE and _new_colour(marked, now) <= MOST_NEW_COLOUR)
+
+
+def _new_colour(marked: Appearance, now: Appearance) -> float:
+    """How far the least familiar colours in `now`'s box are from any in or around `marked`'s."""
+    left, top, right, bottom = now.box
+    colours = cv2.blur(now.surroundings, (4, 4))[top:bottom:2, left:right:2].reshape(-1, 3).astype(np.float32)
+    known = cv2.blur(marked.surroundings, (3, 3))[::2, ::2].reshape(-1, 3).astype(np.float32)
+    return float(np.quantile([match.distance for match in cv2.BFMatcher().match(colours, known)], 0.98))
 
 
 def pixel_change(marked: Appearance, now: Appearance) -> float:

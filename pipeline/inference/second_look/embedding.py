@@ -3,6 +3,7 @@
 import math
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from pipeline.inference.second_look.crops import SIDE, Crop
 from pipeline.machine import cpu_count
 
 MOST_THREADS_A_CROP = 4  # more gain nothing, and would be taken from the cameras
+
+
+class Patches(NamedTuple):
+    vectors: Array  # (patches, width / 2) of length 1
+    in_box: Array  # (patches,) bool
 
 
 class Embedder:
@@ -33,21 +39,33 @@ class Embedder:
 
     def __call__(self, crop: Crop) -> Array:
         """(width,) float32 of length 1. Half is the class token, for the scene, and half the patches under the box."""
+        tokens = self._tokens(crop)
+        cover = _cover(crop.box, len(tokens) - 1)
+        halves = _unit(np.stack([tokens[0], cover @ tokens[1:]])) / math.sqrt(2)
+        return halves.ravel().astype(np.float16).astype(np.float32)  # as stored, so that a refit gives the same scores
+
+    def patches(self, crop: Crop) -> Patches:
+        vectors = _unit(self._tokens(crop)[1:])
+        return Patches(vectors, _cover(crop.box, len(vectors)) > 0.5)
+
+    def _tokens(self, crop: Crop) -> Array:
+        """(1 + patches, width / 2): the class token, then the patches row by row."""
         if not hasattr(self._local, "request"):
             self._local.request = self._compiled.create_infer_request()
         tokens = self._local.request.infer(np.ascontiguousarray(crop.pixels[None]))[0][0]
         if not np.isfinite(tokens).all():
             raise FloatingPointError("the encoder gave NaN")
-        patches = tokens[1:]
-        halves = np.stack([tokens[0], _cover(crop.box, math.isqrt(len(patches))) @ patches])
-        halves /= np.linalg.norm(halves, axis=1, keepdims=True) * math.sqrt(2) + 1e-12
-        return halves.ravel().astype(np.float16).astype(np.float32)  # as stored, so that a refit gives the same scores
+        return tokens
 
 
-def _cover(box: Array, grid: int) -> Array:
-    """(grid * grid,) weights that sum to 1: how much of each patch the normalised box covers."""
-    edges = np.linspace(0, 1, grid + 1)
+def _unit(vectors: Array) -> Array:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
+
+
+def _cover(box: Array, patch_count: int) -> Array:
+    """(patches,) how much of each the normalised box covers, beside the most covered one."""
+    edges = np.linspace(0, 1, math.isqrt(patch_count) + 1)
     across = (np.minimum(edges[1:], box[2]) - np.maximum(edges[:-1], box[0])).clip(0)
     down = (np.minimum(edges[1:], box[3]) - np.maximum(edges[:-1], box[1])).clip(0)
     cover = np.outer(down, across).ravel() + 1e-9  # a box without area takes them all
-    return cover / cover.sum()
+    return cover / cover.max()

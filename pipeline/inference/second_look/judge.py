@@ -196,10 +196,9 @@ class Judge:
         """What the (4,) box shows, for `same`. It works with any model."""
         box = np.asarray(xyxy, float)
         if self._look:
-            embed, classifier = self._look
+            embed, _ = self._look
             try:
-                vector = embed(crop_around(frame, box, picture_bounds(frame)))
-                return appearance_of(frame, box, vector, float(classifier(vector[None])[0]))
+                return appearance_of(frame, box, embed.patches(crop_around(frame, box, picture_bounds(frame))))
             except Exception as error:
                 self._note_failure(error)
         return appearance_of(frame, box)
