@@ -212,20 +212,3 @@ def header_or_none(path: Path | None) -> Header | None:
         return read_header(path) if path else None
     except UnreadableImage:
         return None
-
-
-def fitted_to_images(labels: LabelSet) -> LabelSet:
-    """Pixel labels moved onto the images as they really are: resized since labelling, or turned upright by EXIF."""
-    headers = [header_or_none(path) for path in labels.paths]
-    sizes = np.array([header[:2] if header else size for header, size in zip(headers, labels.sizes)]).reshape(-1, 2)
-    differing = np.flatnonzero((labels.sizes > 0).all(axis=1) & (labels.sizes != sizes).any(axis=1))
-    xyxy, rows_of = labels.boxes.xyxy.copy(), labels.boxes.rows_by_image(len(labels))
-    for image in differing:
-        header, stated, rows = headers[image], labels.sizes[image], rows_of[image]
-        points = xyxy[rows].reshape(-1, 2, 2) / stated
-        if header and header.orientation in (5, 6, 7, 8) and (stated[0] > stated[1]) != (header.width > header.height):
-            mirrored = np.array([header.orientation in (6, 7), header.orientation in (7, 8)])
-            points = np.sort(np.where(mirrored, 1 - points[..., ::-1], points[..., ::-1]), axis=1)
-        xyxy[rows] = (points * sizes[image]).reshape(-1, 4)
-    fitted = replace(labels, sizes=sizes, boxes=labels.boxes.moved_to(xyxy))
-    return fitted.noting("size_differs_from_label", [labels.where(image) for image in differing])

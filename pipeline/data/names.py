@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from pipeline.data.images import IMAGE_SUFFIXES
 
-LABEL_SUFFIXES = (".txt", ".xml")  # a name that ends so stands for the image of the same stem
+LABEL_SUFFIXES = (".txt", ".xml", ".json")  # a name that ends so stands for the image of the same stem
 
 
 def relative_names(paths: Sequence[Path]) -> list[str]:
@@ -18,6 +19,11 @@ def relative_names(paths: Sequence[Path]) -> list[str]:
         return []
     root = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
     return [str(path)[len(root) :].replace(os.sep, "/").lstrip("/") for path in paths]
+
+
+def without_upload_prefix(name: str) -> str:
+    """Label Studio puts eight hexadecimal digits before the name of each file that it is given."""
+    return re.sub(r"^[0-9a-f]{8}(-|__)(?=.)", "", name)
 
 
 def _split(name: str) -> tuple[tuple[str, ...], str]:

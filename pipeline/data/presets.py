@@ -61,14 +61,6 @@ def announce_downloads(sources: Iterable[str]) -> None:
             )
 
 
-def resolve(data: str) -> tuple[Path, Renames]:
-    if name := preset_named(data):
-        return fetch_preset(name), PRESETS[name].renames
-    if not Path(data).expanduser().exists():
-        raise InputError(f"{data} doesn't exist. Give a data.yaml, a folder, a zip, or a preset: {', '.join(PRESETS)}.")
-    return Path(data).expanduser(), {}
-
-
 def fetch_preset(name: str) -> Path:
     """The preset's folder in the cache. It is downloaded and checked on first use, and rebuilt if it is damaged."""
     preset = PRESETS[name]

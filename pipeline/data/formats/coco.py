@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -12,11 +13,15 @@ import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
+from pipeline.data.formats.base import PRELABELS, Hints, LabelFormat, head
+from pipeline.data.formats.shapes import number, refuse_score, turned
 from pipeline.data.json_text import collector_paused, decode, json_bytes
-from pipeline.data.labelset import LabelSet
+from pipeline.data.labelset import LabelSet, concatenate
 from pipeline.errors import InputError
+from pipeline.files import write_whole
 
 Bbox = tuple[float, float, float, float]
+_TOP_KEYS = (b'"images"', b'"annotations"', b'"categories"', b'"info"', b'"licenses"')
 
 
 class Image(msgspec.Struct, gc=False):
@@ -39,6 +44,7 @@ class Annotation(msgspec.Struct, gc=False):
     area: float | None = None
     iscrowd: bool | float | None = None
     score: float | None = None
+    attributes: Any = None  # CVAT's, which hold a rectangle's rotation
 
 
 class Document(msgspec.Struct):
@@ -47,11 +53,32 @@ class Document(msgspec.Struct):
     annotations: list[Annotation]
 
 
+def recognises(path: Path) -> bool:
+    """COCO's own download has keypoints and stuff for the same images beside the instances."""
+    start = head(path)
+    if not start.startswith(b"{") or not any(key in start for key in _TOP_KEYS):
+        return False
+    if path.name.startswith(("person_keypoints_", "stuff_", "panoptic_")) and any(path.parent.glob("instances_*")):
+        return False
+    text = path.read_bytes()
+    return b'"images"' in text and b'"annotations"' in text and (b'"category_id"' in text or b'"categories"' in text)
+
+
+def read(files: Sequence[Path], hints: Hints) -> LabelSet:
+    parts = []
+    for path in files:
+        labels = read_coco(path)
+        parts.append(replace(labels, paths=[path] * len(labels)))
+    return parts[0] if len(parts) == 1 else concatenate(parts)
+
+
 def column(items: Sequence[Any], name: str, dtype: type) -> Array:
+    """(N,) one field of each item."""
     return np.fromiter(map(attrgetter(name), items), dtype, len(items))
 
 
 def bboxes(items: Sequence[Any]) -> Array:
+    """(N, 4) each item's `bbox`: x, y, width, height."""
     return np.fromiter(chain.from_iterable(map(attrgetter("bbox"), items)), float, 4 * len(items)).reshape(-1, 4)
 
 
@@ -78,6 +105,11 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
 
     if scored and any(annotation.score is None for annotation in annotations):
         raise InputError(f"{path}: an annotation has no score. AP needs a confidence for every box; are these labels?")
+    if not scored and any(map(attrgetter("score"), annotations)):
+        for annotation in annotations:
+            refuse_score(annotation.score, path)
+    if any(map(attrgetter("attributes"), annotations)):
+        _turn_boxes(annotations, path)
     xywh = bboxes(annotations)
     for side in xywh.T[2:]:
         side.clip(0, out=side)  # a negative side overlaps nothing
@@ -106,12 +138,21 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
 
 def _real_categories(document: Document) -> list[Category]:
     """Without Roboflow's first category, an unused parent of the others that often shares a name with one."""
-    used = set(map(attrgetter("category_id"), document.annotations))
-    parents = {category.supercategory for category in document.categories if category.id != 0}
-    return sorted(
-        (one for one in document.categories if not (one.id == 0 and one.id not in used and one.name in parents)),
-        key=attrgetter("id"),
-    )
+    categories = sorted(document.categories, key=attrgetter("id"))
+    parents = {category.supercategory for category in categories if category.id != 0}
+    is_parent = any(category.id == 0 and category.name in parents for category in categories)
+    if is_parent and 0 not in map(attrgetter("category_id"), document.annotations):
+        return [category for category in categories if category.id != 0]
+    return categories
+
+
+def _turn_boxes(annotations: list[Annotation], path: Path) -> None:
+    """CVAT writes a rotated rectangle as it was before it was turned."""
+    for annotation in annotations:
+        if isinstance(annotation.attributes, dict) and (rotation := annotation.attributes.get("rotation")):
+            x, y, width, height = annotation.bbox
+            x1, y1, x2, y2 = turned((x, y, x + width, y + height), number(str(rotation), f"{path}: a rotation"))
+            annotation.bbox = (x1, y1, x2 - x1, y2 - y1)
 
 
 def _require_unique(path: Path, what: str, values: Iterable[object]) -> None:
@@ -131,5 +172,29 @@ def encode_results(boxes: Boxes, image_id: int | str, file_name: str) -> list[by
     ]
 
 
+def write(labels: LabelSet, folder: Path) -> None:
+    """Without the boxes' scores, so that it can serve as labels once it is corrected."""
+    boxes = labels.boxes
+    rows = zip(boxes.images.tolist(), boxes.classes.tolist(), _xywh(boxes), boxes.box_area.tolist())
+    document = {
+        "info": {"description": "model-labelled"},
+        "licenses": [],
+        "categories": [{"id": at, "name": name, "supercategory": ""} for at, name in enumerate(labels.names, 1)],
+        "images": [
+            {"id": at, "file_name": name, "width": width, "height": height}
+            for at, (name, (width, height)) in enumerate(zip(labels.files, labels.sizes.tolist()), 1)
+        ],
+        "annotations": [
+            {"id": at, "image_id": image + 1, "category_id": index + 1, "bbox": bbox, "area": area}
+            | {"iscrowd": 0, "segmentation": []}
+            for at, (image, index, bbox, area) in enumerate(rows, 1)
+        ],
+    }
+    write_whole(folder / PRELABELS / "coco.json", msgspec.json.encode(document) + b"\n")
+
+
 def _xywh(boxes: Boxes) -> list[list[float]]:
     return np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]]).tolist()
+
+
+FORMAT = LabelFormat("COCO JSON", (".json",), recognises, read, write)

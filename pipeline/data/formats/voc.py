@@ -1,71 +1,53 @@
-"""Pascal VOC XML labels."""
+"""Pascal VOC XML: a file for each image. Corners are kept as written."""
 
 import math
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
-from xml.etree.ElementTree import Element, ParseError
+from pathlib import Path
+from xml.etree.ElementTree import Element
 
-import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
-
-from pipeline.boxes import Boxes
-from pipeline.data.classes import class_places
-from pipeline.data.formats.yolo import relative_names
-from pipeline.data.formats.yolo_text import MAX_FILE_BYTES
+from pipeline.data.formats.base import MAX_FILE_BYTES, Hints, LabelFormat
+from pipeline.data.formats.shapes import Corners, Drawn, gathered, number, refuse_score, turned
+from pipeline.data.formats.xml_text import parse_xml, root_tag
 from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 
 
-def read_voc(xml_files: Sequence[Path], known_names: Sequence[str] | None) -> LabelSet:
-    """Corners are kept as written. An image is named after its XML file, since `<filename>` goes stale on renaming."""
-    files, sizes, corners, classes, images, difficult = [], [], [], [], [], []
-    for image, (path, name) in enumerate(zip(xml_files, relative_names(xml_files))):
-        root = _parse(path)
-        stated = PurePosixPath((root.findtext("filename") or "").strip().replace("\\", "/"))
-        files.append(name[:-4] + stated.suffix if stated.stem == path.stem and stated.suffix else name)
-        sizes.append([_number(root, f"size/{side}", path, default=0) for side in ("width", "height")])
-        for item in root.iterfind("object"):
-            x1, y1, x2, y2 = (_number(item, f"bndbox/{tag}", path) for tag in ("xmin", "ymin", "xmax", "ymax"))
-            if not (label := (item.findtext("name") or "").strip()):
-                raise InputError(f"{path}: an <object> has no <name>. Add its class.")
-            corners.append((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)))
-            classes.append(label)
-            images.append(image)
-            difficult.append((item.findtext("difficult") or "").strip().lower() in ("1", "1.0", "true"))
-    names = list(known_names or ())
-    class_places(sorted(set(classes)), names)
-    return LabelSet(
-        files,
-        [None] * len(files),
-        np.array(sizes, np.int64),
-        names,
-        Boxes(corners, class_places(classes, names), images=images, difficult=difficult),
-        class_ids=list(range(len(names))) if known_names or len(names) == 1 else None,
-    )
+def recognises(path: Path) -> bool:
+    return root_tag(path) == "annotation"
 
 
-def _parse(path: Path) -> Element:
+def read(files: Sequence[Path], hints: Hints) -> LabelSet:
+    return gathered([_image(path) for path in files], hints.class_order or hints.classes(files[0].parent) or ())
+
+
+def _image(path: Path) -> Drawn:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB for one image's boxes.")
-    try:
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
-    except DefusedXmlException:
-        raise InputError(f"{path} declares XML entities, which are never expanded. Delete its <!DOCTYPE>.") from None
-    except (ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{path} is not valid XML: {error}.") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag != "annotation":
-        raise InputError(f"{path} is not Pascal VOC: its root is <{root.tag}>, not <annotation>.")
-    return root
+    root = parse_xml(path, "annotation", FORMAT.title)
+    width, height = (number(root.findtext(f"size/{side}"), f"{path}: <{side}>", 0) for side in ("width", "height"))
+    image = Drawn((root.findtext("filename") or "").strip(), path, (width, height))
+    for item in root.iter("object"):
+        for tag in ("confidence", "score"):
+            refuse_score(number(item.findtext(tag), f"{path}: <{tag}>", 1), path)
+        difficult = (item.findtext("difficult") or "").strip().lower() in ("1", "1.0", "true")
+        image.add(item.findtext("name"), _box(item, path), difficult=difficult)
+    if not image.boxes and root.find(".//bndbox") is not None:
+        raise InputError(f"{path}: a <bndbox> stands outside any <object>, so this is not Pascal VOC.")
+    return image
 
 
-def _number(parent: Element, tag: str, path: Path, default: float = math.nan) -> float:
-    text = (parent.findtext(tag) or "").strip()
-    try:
-        value = float(text.replace(",", ".")) if text else default
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{path}: <{tag}> must be a number, not {text[:30]!r}.")
-    return value
+def _box(item: Element, path: Path) -> Corners:
+    def numbers(parent: str, *tags: str) -> list[float]:
+        return [number(item.findtext(f"{parent}/{tag}"), f"{path}: <{parent}/{tag}>") for tag in tags]
+
+    if item.find("robndbox") is not None:  # roLabelImg's, in radians
+        x, y, width, height, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
+        return turned((x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle))
+    if item.find("bndbox") is None:
+        raise InputError(f"{path}: an <object> has no <bndbox>. Export the labels with boxes.")
+    x1, y1, x2, y2 = numbers("bndbox", "xmin", "ymin", "xmax", "ymax")
+    attributes = {one.findtext("name"): one.findtext("value") for one in item.iterfind("attributes/attribute")}
+    return turned((x1, y1, x2, y2), number(attributes.get("rotation"), f"{path}: a rotation", 0))  # CVAT's
+
+
+FORMAT = LabelFormat("Pascal VOC XML", (".xml",), recognises, read, file_per_image=True)

@@ -1,0 +1,139 @@
+"""A CSV with a row for each box, in pixels: Roboflow's TensorFlow and RetinaNet forms, VoTT's and Make Sense's."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from pipeline.data.formats.base import Hints, LabelFormat, head
+from pipeline.data.formats.shapes import Drawn, gathered, number, refuse_score, turned
+from pipeline.data.labelset import LabelSet
+from pipeline.errors import InputError
+from pipeline.files import read_text
+
+TITLE_ROWS = 10  # how far down a header is looked for
+_HEADINGS = {
+    "file": "filename file image imagename imagepath imagefile path filepath img imageid",
+    "class": "class label classname labelname category categoryname name",
+    "x1": "xmin x1 left xtl bboxx",
+    "y1": "ymin y1 top ytl bboxy",
+    "x2": "xmax x2 right xbr",
+    "y2": "ymax y2 bottom ybr",
+    "box width": "bboxwidth",
+    "box height": "bboxheight",
+    "width": "width imagewidth imgwidth",
+    "height": "height imageheight imgheight",
+    "rotation": "rotation",
+    "score": "score confidence conf",
+    "split": "split subset set",
+}
+_WITHOUT_HEADER = (
+    ("file", "x1", "y1", "x2", "y2", "class"),
+    ("file", "width", "height", "class", "x1", "y1", "x2", "y2"),
+)
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    delimiter: str
+    columns: dict[str, int]
+    header: list[str] | None
+    first_row: int  # counted from 0, after any title and the header
+
+
+def recognises(path: Path) -> bool:
+    return _table(head(path).decode(errors="replace")) is not None
+
+
+def read(files: Sequence[Path], hints: Hints) -> LabelSet:
+    return gathered([image for path in files for image in _images(path)], hints.class_order)
+
+
+def _rows(text: str, delimiter: str) -> "csv._reader":
+    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+
+
+def _table(text: str) -> Table | None:
+    for delimiter in ",;\t|":
+        try:
+            rows = [[cell.strip() for cell in row] for row in islice(_rows(text, delimiter), 100)]
+        except csv.Error:
+            continue
+        for index, row in enumerate(rows[:TITLE_ROWS]):
+            columns = _named_columns(row)
+            has_far_corner = {"x2", "y2"} <= set(columns) or {"box width", "box height"} <= set(columns)
+            if {"file", "class", "x1", "y1"} <= set(columns) and has_far_corner:
+                return Table(delimiter, columns, row, index + 1)
+        for order in _WITHOUT_HEADER:
+            filled = [row for row in rows if any(row[1:])]
+            if filled and _fits(filled[0], order):
+                return Table(delimiter, {key: index for index, key in enumerate(order)}, None, 0)
+    return None
+
+
+def _named_columns(row: list[str]) -> dict[str, int]:
+    headings = [re.sub("[^a-z0-9]", "", cell.lower()) for cell in row]
+    columns = {}
+    for key, spellings in _HEADINGS.items():
+        if found := [headings.index(spelling) for spelling in spellings.split() if spelling in headings]:
+            columns[key] = found[0]
+    return columns
+
+
+def _fits(row: list[str], order: tuple[str, ...]) -> bool:
+    numbers = [cell for key, cell in zip(order, row) if key not in ("file", "class")]
+    is_named = len(row) == len(order) and not any(_NUMBER.fullmatch(row[order.index(key)]) for key in ("file", "class"))
+    return is_named and all(map(_NUMBER.fullmatch, numbers))
+
+
+def _images(path: Path) -> list[Drawn]:
+    text = read_text(path)
+    table = _table(text)
+    if table is None:
+        raise InputError(f"{path} has no columns for a file, a class and xmin, ymin, xmax, ymax. Add that header.")
+    images: dict[str, Drawn] = {}
+    reader = _rows(text, table.delimiter)
+    try:
+        for raw in islice(reader, table.first_row, None):
+            row = [cell.strip() for cell in raw]
+            if any(row) and row != table.header:
+                _add_row(images, row, table, path, f"{path}, line {reader.line_num}")
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
+    return list(images.values())
+
+
+def _add_row(images: dict[str, Drawn], row: list[str], table: Table, path: Path, place: str) -> None:
+    """A row with only a file's name lists a fire-free image."""
+    if any(row[len(table.header or table.columns) :]):
+        raise InputError(f"{place}: there are more cells than columns. Put quotes around any cell with a comma.")
+    cells = {key: row[index] for key, index in table.columns.items() if index < len(row) and row[index]}
+
+    def value(key: str, default: float = float("nan")) -> float:
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cells.get(key, "")):
+            raise InputError(f"{place}: the comma in {cells[key]} could mark thousands or decimals. Use a point.")
+        return number(cells.get(key), f"{place}: {key}", default)
+
+    if "file" not in cells:
+        raise InputError(f"{place}: the row names no image. Fill it in, or delete the row.")
+    name = f"{cells['split']}/{cells['file']}" if "split" in cells else cells["file"]
+    image = images.setdefault(name, Drawn(name, path, (value("width", 0), value("height", 0))))
+    if not cells.keys() & {"x1", "y1", "x2", "y2"}:
+        image.tag(cells.get("class", ""))
+        return
+    if "class" not in cells:
+        raise InputError(f"{place}: the box has no class. Fill it in.")
+    refuse_score(value("score", 1), place)
+    x1, y1 = value("x1"), value("y1")
+    if "x2" in table.columns:
+        x2, y2 = value("x2"), value("y2")
+    else:
+        x2, y2 = x1 + value("box width"), y1 + value("box height")
+    image.add(cells["class"], turned((x1, y1, x2, y2), value("rotation", 0)))
+
+
+FORMAT = LabelFormat("CSV", (".csv", ".tsv"), recognises, read, lists_empty_images=False, states_splits=True)

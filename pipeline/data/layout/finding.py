@@ -1,0 +1,110 @@
+"""Finds the files that labels and lists name, however stale their paths. Only the dataset's own files can be found."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pipeline.data.images import IMAGE_SUFFIXES
+from pipeline.data.layout.folders import Folders, folded, place_of, split_named
+from pipeline.data.names import LABEL_SUFFIXES, without_upload_prefix
+from pipeline.errors import InputError, examples
+
+
+class Match(NamedTuple):
+    path: Path
+    quality: tuple[bool, int, bool, bool]  # same stem, folders shared, same suffix, same letter case
+
+
+def stem_and_suffix(name: str) -> tuple[str, str]:
+    """`a.b` is a stem, while `a.JPG` and `a.xml` both stand for `a`. Only an image's suffix is given."""
+    stem, suffix = posixpath.splitext(name)
+    if suffix.lower() in IMAGE_SUFFIXES:
+        return stem, suffix.lower()
+    return (stem if suffix.lower() in LABEL_SUFFIXES else name), ""
+
+
+def loosened(stem: str) -> str:
+    """What is left of a name after an upload, which adds a prefix and replaces or drops punctuation."""
+    return re.sub(r"[^\w.-]", "", folded(unquote(without_upload_prefix(stem))).replace(" ", "_"))
+
+
+class Finder:
+    """A name is found by its stem, and then by as many of its last folders as still match."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+        self._by_tail: dict[Folders, list[Path]] = defaultdict(list)
+        for path in paths:
+            self._by_tail[folded(stem_and_suffix(path.name)[0]),].append(path)
+        self._extended: set[Folders] = set()
+        self._folder_names = {name for folder in {path.parent for path in paths} for name in place_of(folder)}
+
+    def find(self, name: str, source: Path, split: str | None = None) -> Match | None:
+        """The file that `source` means by `name`. Of several, one in `split` or else nearest to `source` is taken."""
+        folder, _, last = name.replace("\\", "/").rpartition("/")
+        stem, suffix = stem_and_suffix(last)
+        folders = list(place_of(Path(folder.replace("../", "").removeprefix(".."))))
+        tail: Folders = (folded(stem),)
+        found = self._by_tail.get(tail)
+        has_stem = bool(found)
+        while found and folders and (narrower := self._narrowed(tail, folders[-1])):
+            tail = (folders.pop(), *tail)
+            found = narrower
+        if not found:
+            found = self._by_loose_stem.get(loosened(stem))
+        elif folders and folders[-1] in self._folder_names and not self._is_above(folders[-1], found):
+            return None  # cam1/1.jpg is missing, and cam2/1.jpg is another picture
+        if not found:
+            return None
+        if len(found) > 1:
+            found = _likeliest(found, last, suffix, source, split)
+        if len(found) > 1:
+            raise InputError(f"{source}: {name} could be {examples(found)}. Give its folder too, or rename them.")
+        path = found[0]
+        return Match(path, (has_stem, len(tail), path.suffix.lower() == suffix, path.name == last))
+
+    def _narrowed(self, tail: Folders, folder: str) -> list[Path] | None:
+        """Each group of namesakes is divided by its next folder only once, which keeps a long list linear."""
+        if tail not in self._extended:
+            self._extended.add(tail)
+            for path in self._by_tail[tail]:
+                place = place_of(path.parent)
+                if len(place) >= len(tail):
+                    self._by_tail[place[-len(tail)], *tail].append(path)
+        return self._by_tail.get((folder, *tail))
+
+    @staticmethod
+    def _is_above(folder: str, paths: list[Path]) -> bool:
+        return any(folder in place_of(path.parent) for path in paths)
+
+    @cached_property
+    def _by_loose_stem(self) -> dict[str, list[Path]]:
+        groups = defaultdict(list)
+        for path in self._paths:
+            groups[loosened(stem_and_suffix(path.name)[0])].append(path)
+        return groups
+
+
+def split_above(path: Path, source: Path) -> str | None:
+    """The split that a file's folders name, below where they part from `source`'s."""
+    shared = len(os.path.commonprefix([path.parent.parts, source.parent.parts]))
+    return next(filter(None, map(split_named, path.parent.parts[shared:])), None)
+
+
+def _likeliest(found: list[Path], name: str, suffix: str, source: Path, split: str | None) -> list[Path]:
+    def rank(path: Path) -> tuple[object, ...]:
+        nearness = len(os.path.commonprefix([place_of(path.parent), place_of(source.parent)]))
+        is_beside = place_of(path.parent) == place_of(source.parent)
+        in_split = split is not None and split_above(path, source) == split
+        is_plain = "jpegimages" in str(path.parent).lower()  # VOC's masks have their images' stems
+        return nearness, in_split, is_beside, path.suffix.lower() == suffix, path.name == name, is_plain
+
+    ranks = [rank(path) for path in found]
+    best = max(ranks)
+    return [path for path, own in zip(found, ranks) if own == best]
