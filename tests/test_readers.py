@@ -1,4 +1,5 @@
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -7,15 +8,28 @@ from helpers import texture, write, write_image, yolo_dataset
 from PIL import Image
 
 from pipeline.data import archives, images
-from pipeline.data.formats.yolo_text import read_rows
-from pipeline.data.layout import find_splits
+from pipeline.data.formats import yolo
+from pipeline.data.formats.base import Hints
+from pipeline.data.labelset import merge_findings
+from pipeline.data.opening import Data
 from pipeline.errors import InputError
 
 NAMES, BOX = ["fire", "smoke"], [40, 32, 60, 48]
 
 
 def read(path):
-    return {split: reader() for split, reader in find_splits(path).items()}
+    return Data.open(path).read_all()
+
+
+def read_rows(path):
+    boxes = yolo.read([path], Hints(lambda folder: tuple(NAMES))).boxes
+    return np.column_stack([boxes.classes, boxes.xyxy])
+
+
+def findings(path):
+    """The names of the files that each kind of finding is about."""
+    merged = merge_findings(labels.findings for labels in read(path).values())
+    return {kind: sorted(re.split(r"[/\\]|: ", place)[-1] for place in places) for kind, places in merged.items()}
 
 
 def assert_clean(path, splits=("train", "val"), count=3):
@@ -43,7 +57,7 @@ def assert_clean(path, splits=("train", "val"), count=3):
     ],
 )
 def test_label_text_as_people_save_it(tmp_path, text):
-    np.testing.assert_allclose(read_rows(write(tmp_path / "a.txt", text), NAMES), [[1, 0.4, 0.4, 0.6, 0.6, 1]])
+    np.testing.assert_allclose(read_rows(write(tmp_path / "a.txt", text)), [[1, 0.4, 0.4, 0.6, 0.6]])
 
 
 @pytest.mark.parametrize(
@@ -56,12 +70,36 @@ def test_label_text_as_people_save_it(tmp_path, text):
         (b"0 0.5 nan 0.2 0.2", "NaN"),
         (b"0 0.5 0.5 0.2", "4 values"),
         (b"0 0.5 0.5 0.2 0.2 0.9", "predictions"),
+        (b"0 0.5 0.5 0.2 0.2 0.9 7", "predictions"),
         (b"0 0.5 0.5 0.2 \xe9", "UTF-8"),
+        (b"fire 0 0 0 10 10 50 50 0 0 0 0 0 0 0", "KITTI"),
+        (b"10 10 50 10 50 50 10 50 fire 0", "DOTA"),
     ],
 )
 def test_bad_label_lines_name_file_and_line(tmp_path, line, cause):
     with pytest.raises(InputError, match=f"a.txt, line 2: .*{cause}"):
-        read_rows(write(tmp_path / "a.txt", b"0 0.5 0.5 0.2 0.2\n" + line), NAMES)
+        read_rows(write(tmp_path / "a.txt", b"0 0.5 0.5 0.2 0.2\n" + line))
+
+
+@pytest.mark.parametrize(
+    ("extra", "config"),
+    [
+        ("17", ""),  # a track id
+        ("0.5 0.45 2 0.55 0.5 1", ""),  # two keypoints, as many values as a pentagon has
+        ("0.5 0.45 0.55 0.5", "kpt_shape: [2, 2]"),
+    ],
+)
+def test_columns_after_a_box_are_not_a_polygon(tmp_path, extra, config):
+    root = yolo_dataset(tmp_path, config=f"names: [fire]\n{config}")
+    for path in root.rglob("*.txt"):
+        write(path, f"0 0.5 0.5 0.2 0.2 {extra}")
+    assert_clean(root)
+    assert len(findings(root)["extra_columns"]) == 6
+
+
+def test_two_more_columns_on_every_row_are_not_triangles(tmp_path):
+    with pytest.raises(InputError, match="two more columns"):
+        read_rows(write(tmp_path / "a.txt", "0 0.5 0.5 0.2 0.2 0.3 0.7\n" * 20))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +173,7 @@ def test_images_named_like_the_other_text_files_keep_their_labels(tmp_path, layo
         write(labels / "README.roboflow.txt", "Exported on May 5, 2024. It has 4 images of 100x80.")
         write(labels / "val.txt", "1.jpg\n2.jpg\n3.jpg\n4.jpg\n5.jpg")
     assert_clean(root, count=4)
-    assert not read(root)["train"].findings
+    assert not findings(root)
 
 
 def coco_document(files, size=(100, 80), bbox=(40, 32, 20, 16)):
@@ -222,7 +260,7 @@ def test_xml_entities_are_not_expanded(tmp_path):
 
 def test_limits(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="10,000 boxes"):
-        read_rows(write(tmp_path / "a.txt", "0 0.5 0.5 0.2 0.2\n" * 10_001), NAMES)
+        read_rows(write(tmp_path / "a.txt", "0 0.5 0.5 0.2 0.2\n" * 10_001))
     Image.new("1", (20_000, 13_000)).save(tmp_path / "huge.png")
     with pytest.raises(InputError, match="over the limit"):
         images.read_image(tmp_path / "huge.png")

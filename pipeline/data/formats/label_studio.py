@@ -144,8 +144,8 @@ def _image_name(task: Task, path: Path) -> str:
     if name := names.get("image") or (images[0] if len(set(images)) == 1 else None):
         return name
     raise InputError(
-        f"{path}: a task's data ({', '.join(list(task.data)[:5])}) doesn't name one image. Only projects with one image "
-        "a task can be read; for a video, label its frames."
+        f"{path}: a task's data ({', '.join(list(task.data)[:5])}) doesn't name one image. Each task needs just "
+        "one; for a video, label its frames."
     )
 
 

@@ -114,7 +114,7 @@ def _matches(labels: LabelSet, finder: Finder) -> list[Match | None]:
     # Where a split has its own folder, an image that is missing there is not its namesake in another split.
     @cache
     def folder_split(folder: Path, document: Path) -> str | None:
-        own = split_above(folder / "_", document)
+        own = split_above(folder, document)
         return own or (split_of[document] if folder.is_relative_to(document.parent) else None)
 
     found_in = [match and folder_split(match.path.parent, path) for match, path in zip(matches, documents)]

@@ -143,7 +143,7 @@ def _read(source: Source, items: Sequence[Path], pairs: dict[Path, Path], orphan
         sizes[blank] = fire_free([items[index] for index in blank]).sizes
         if not all(images):
             names = _names_without_images(items, images, labels.files)
-        labels = replace(labels, files=names, sizes=sizes)
+        labels = replace(labels, files=names, paths=images, sizes=sizes)
     unlabelled = [str(item) for item in items if item not in pairs]
     return labels.noting("orphan_labels", orphans).noting("unlabelled_images", unlabelled)
 

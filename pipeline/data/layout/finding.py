@@ -1,6 +1,5 @@
 """Finds the files that labels and lists name, however stale their paths. Only the dataset's own files can be found."""
 
-import os
 import posixpath
 import re
 from collections import defaultdict
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from pipeline.data.images import IMAGE_SUFFIXES
-from pipeline.data.layout.folders import Folders, folded, place_of, split_named
+from pipeline.data.layout.folders import Folders, folded, place_of, shared_depth, split_named
 from pipeline.data.names import LABEL_SUFFIXES, without_upload_prefix
 from pipeline.errors import InputError, examples
 
@@ -91,17 +90,17 @@ class Finder:
         return groups
 
 
-def split_above(path: Path, source: Path) -> str | None:
-    """The split that a file's folders name, below where they part from `source`'s."""
-    shared = len(os.path.commonprefix([path.parent.parts, source.parent.parts]))
-    return next(filter(None, map(split_named, path.parent.parts[shared:])), None)
+def split_above(folder: Path, source: Path) -> str | None:
+    """The split that a folder's path names, below where it parts from `source`'s."""
+    shared = shared_depth([folder.parts, source.parent.parts])
+    return next(filter(None, map(split_named, folder.parts[shared:])), None)
 
 
 def _likeliest(found: list[Path], name: str, suffix: str, source: Path, split: str | None) -> list[Path]:
     def rank(path: Path) -> tuple[object, ...]:
-        nearness = len(os.path.commonprefix([place_of(path.parent), place_of(source.parent)]))
+        nearness = shared_depth([place_of(path.parent), place_of(source.parent)])
         is_beside = place_of(path.parent) == place_of(source.parent)
-        in_split = split is not None and split_above(path, source) == split
+        in_split = split is not None and split_above(path.parent, source) == split
         is_plain = "jpegimages" in str(path.parent).lower()  # VOC's masks have their images' stems
         return nearness, in_split, is_beside, path.suffix.lower() == suffix, path.name == name, is_plain
 

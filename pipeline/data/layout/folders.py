@@ -63,7 +63,7 @@ def splits_of(places: Iterable[Folders]) -> dict[Folders, str]:
     A name like `fire_train` counts only where no folder is plainly a split's, and there are two or more splits.
     """
     distinct = list(dict.fromkeys(places))
-    shared = _shared_depth(distinct)
+    shared = shared_depth(distinct)
     found = {place: outermost_split(place[shared:]) for place in distinct}
     if None in found.values() or len(set(found.values())) < 2:  # otherwise `training/` just wraps train/ and val/
         found = {place: outermost_split(place) for place in distinct}
@@ -73,7 +73,8 @@ def splits_of(places: Iterable[Folders]) -> dict[Folders, str]:
     return {place: split or UNSPLIT for place, split in found.items()}
 
 
-def _shared_depth(places: Sequence[Folders]) -> int:
+def shared_depth(places: Sequence[Folders]) -> int:
+    """How many outer folders these all have in common."""
     depth = 0
     for names in zip(*places):
         if len(set(names)) > 1:

@@ -85,13 +85,13 @@ class Listing:
 
 
 def _files(root: Path, runs: list[Path]) -> Iterable[Path]:
-    """In a folder that we wrote, only the subfolders hold data."""
+    """Without the records and pages at the top of a folder that we wrote, or its files for labelling tools."""
     is_run = (root / RUN_RECORD).is_file()
     depth = len(root.parts)
     for path in walk_files(root, passed_over=runs):
         if path.parts[depth] == PRELABELS:
             continue
-        if not is_run or len(path.parts) > depth + 1 or (path.suffix.lower() not in IMAGE_SUFFIXES and format_of(path)):
+        if not is_run or len(path.parts) > depth + 1 or is_image(path) or format_of(path):
             yield path
 
 

@@ -34,6 +34,8 @@ def no_labels(path: Path, listing: Listing) -> InputError:
         if title := foreign_format(file):
             return InputError(f"{file} is {title}, which can't be read as labels. {_EXPORT}")
     if not listing.images:
+        if listing.runs:
+            return InputError(f"{path} holds Firesight's results, such as {listing.runs[0]}. Name one, or a list.")
         held = f", only {examples(unknown)}" if unknown else ""
         return InputError(f"{path} holds no images and no labels that can be read{held}.")
     folders = {folder: meaning_of(place_of(folder)[-1]) for folder in by_folder(listing.images)}
