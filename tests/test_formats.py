@@ -366,7 +366,7 @@ def test_label_studio_prelabels_fit_their_config_and_come_back_once_submitted(dr
     view = ElementTree.parse(drafted / "prelabels" / "label-studio-config.xml").getroot()
     first, tool = tasks[0]["predictions"][0]["result"][0], view.find("RectangleLabels")
     assert (first["from_name"], first["to_name"]) == (tool.get("name"), view.find("Image").get("name"))
-    assert first["value"] == pytest.approx(region()["value"]) and first["score"] == 0.75
+    assert first["value"] == region()["value"] and first["score"] == 0.75
     with pytest.raises(InputError, match="only a model's predictions"):
         read(write(drafted / "export.json", tasks))
     assert_drafted(write(drafted / "export.json", [one | {"annotations": one["predictions"]} for one in tasks]))

@@ -24,12 +24,14 @@ def mirror(tmp_path, monkeypatch):
     """Serves both presets' zips. With `cut`, the first download breaks off."""
     monkeypatch.setenv("FIRESIGHT_CACHE", str(tmp_path / "cache"))
     # D-Fire's classes have only numbers, and 0 is smoke.
-    dfire = yolo_dataset(tmp_path / "dfire", "{split}/images", count=20, config=None)
+    dfire = yolo_dataset(tmp_path / "sets/dfire", "{split}/images", count=20, config=None)
     write(dfire / "train/labels/train0.txt", "1 0.5 0.5 0.2 0.2")
-    fire8 = yolo_dataset(tmp_path / "fire8" / REPOSITORY / "datasets/fire-8", count=20, config="names: [fire, default]")
-    write(tmp_path / "fire8" / REPOSITORY / "runs" / "other.txt", "not the dataset")
+    fire8 = yolo_dataset(
+        tmp_path / "sets/fire8" / REPOSITORY / "datasets/fire-8", count=20, config="names: [fire, default]"
+    )
+    write(tmp_path / "sets/fire8" / REPOSITORY / "runs" / "other.txt", "not the dataset")
     zips = {
-        name: Path(shutil.make_archive(str(tmp_path / name), "zip", tmp_path / name)).read_bytes()
+        name: Path(shutil.make_archive(str(tmp_path / name), "zip", tmp_path / "sets" / name)).read_bytes()
         for name in ("dfire", "fire8")
     }
     state = SimpleNamespace(starts=[], cut=False, cache=tmp_path / "cache")

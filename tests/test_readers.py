@@ -173,7 +173,7 @@ def test_images_named_like_the_other_text_files_keep_their_labels(tmp_path, layo
         write(labels / "README.roboflow.txt", "Exported on May 5, 2024. It has 4 images of 100x80.")
         write(labels / "val.txt", "1.jpg\n2.jpg\n3.jpg\n4.jpg\n5.jpg")
     assert_clean(root, count=4)
-    assert not findings(root)
+    assert list(findings(root)) == ["list_gaps"]
 
 
 def coco_document(files, size=(100, 80), bbox=(40, 32, 20, 16)):

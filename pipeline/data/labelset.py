@@ -31,6 +31,7 @@ FINDINGS = {
     "crowd_boxes": "Crowd regions, dropped because YOLO has none",
     "tested_negatives": "Negatives that are related to a test image, left out",
     "skipped_images": "Images with no prediction, left out by missing=skip",
+    "unpredicted_images": "Labelled images with no prediction at all, scored as missed",
     "other_class_lists": "Class lists that differ from data.yaml; one is followed only if data.yaml has all its names",
     "unlabelled_images": "Images with no label file or row, counted as fire-free",
     "unlisted_images": "Images that the labels and splits don't cover, left out",

@@ -78,7 +78,7 @@ class Data:
         """Every split as written. Together, their findings name each file that is neither used nor known clutter."""
         parts = {split: self.read_as_written(split) for split in self.splits}
         first = parts[self.splits[0]]
-        findings = merge_findings([first.findings, self._survey.account(parts.values())])
+        findings = merge_findings([first.findings, self._survey.account(list(parts.values()))])
         return parts | {self.splits[0]: self._marked(replace(first, findings=findings))}
 
     def _marked(self, labels: LabelSet) -> LabelSet:

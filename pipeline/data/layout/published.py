@@ -133,7 +133,8 @@ def _listed(listing: Listing, items: list[Path]) -> Published:
         lines = _entries(path)
         found = [_find_line(line, finder, path, split) for line in lines]
         if not any(found):
-            raise InputError(f"{path} lists images that aren't there, such as {lines[0][:80]}. Correct or delete it.")
+            gaps.append(f"{path} names none of the images")
+            continue
         splits[split] |= dict.fromkeys(filter(None, found))
         gaps += [f"{path}: {line}" for line, item in zip(lines, found) if item is None]
     return Published({split: list(own) for split, own in splits.items()}, list(lists), gaps)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from pipeline.data.layout.by_document import named_by_images, readers_by_documen
 from pipeline.data.layout.by_image import readers_by_image
 from pipeline.data.layout.class_lists import ClassLists
 from pipeline.data.layout.descriptions import Description, find_description
+from pipeline.data.layout.finding import loosened
 from pipeline.data.layout.folders import is_derived
 from pipeline.data.layout.listing import Listing
-from pipeline.data.layout.pairing import pair
+from pipeline.data.layout.pairing import pair, stem_of
 from pipeline.data.layout.published import described_listing
 from pipeline.data.layout.readers import Readers, Source
 from pipeline.data.layout.refusals import no_labels, unreadable_file
@@ -46,7 +48,7 @@ class Survey:
             labels = named_by_images(labels)
         return labels
 
-    def account(self, parts: Iterable[LabelSet]) -> Findings:
+    def account(self, parts: Sequence[LabelSet]) -> Findings:
         """Given every split's labels, the findings that name each file that is neither used nor known clutter."""
         listing, description = self.source.listing, self.source.description
         used = {*self.readers.used, *self.class_lists.files, *(path for part in parts for path in part.paths)}
@@ -60,11 +62,28 @@ class Survey:
         other_labels = [path for files in listing.labels.values() if files is not spare_texts for path in files]
         findings = {
             "other_class_lists": [str(path) for path in self.class_lists.differing()],
-            "unlisted_images": [str(path) for path in listing.images if path not in used],
+            "unlisted_images": _unexplained([path for path in listing.images if path not in used], parts),
             "unused_labels": unused(other_labels),
             "unused_files": unused([*spare_texts, *listing.others, *listing.runs]),
         }
         return merge_findings([self.readers.findings, findings])
+
+
+def _unexplained(images: list[Path], parts: Sequence[LabelSet]) -> list[str]:
+    """Of the images that were left out, those that a reader hasn't named already, with its reason."""
+    explained = Counter(
+        loosened(stem_of(Path(place.rpartition(": ")[2])))
+        for part in parts
+        for kind in ("boxless_images", "unfinished_images")
+        for place in part.findings.get(kind, ())
+    )
+    unexplained = []
+    for path in images:
+        stem = loosened(stem_of(path))
+        explained[stem] -= 1
+        if explained[stem] < 0:
+            unexplained.append(str(path))
+    return unexplained
 
 
 def survey(path: Path, with_images: bool) -> Survey:
