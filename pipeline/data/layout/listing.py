@@ -15,9 +15,9 @@ from pipeline.data.images import IMAGE_SUFFIXES, is_image
 from pipeline.data.layout.folders import LABEL_WORDS, Folders, holds, twins
 from pipeline.files import RUN_RECORD, walk_files
 
-# What comes with datasets and holds neither pictures nor boxes.
+# What comes with datasets and adds nothing to them. The .cache and .npy files are Ultralytics' caches.
 _PAPERWORK = re.compile(
-    r"(readme|licen[cs]e|citation|copying)\b.*|.*\.(md|cache|cache\.npy)|notes\.json|labelmap\.txt|.*label_map\.pbtxt"
+    r"(readme|licen[cs]e|citation|copying)\b.*|.*\.(md|cache|npy)|notes\.json|labelmap\.txt|.*label_map\.pbtxt"
 )
 
 
