@@ -1,7 +1,5 @@
 """Tells a camera that sends frames but sees nothing: its picture is frozen, or blank."""
 
-import zlib
-from collections import deque
 from collections.abc import Callable
 
 import cv2
@@ -12,7 +10,8 @@ from pipeline.boxes import Array
 LOOK_SECONDS = 1.0
 GRID = (64, 36)
 CAPTION_ROWS = 5  # at the top and the bottom, where cameras print their name and the time
-FLAT, MOVED, DARK = 12, 8, 40  # grey levels
+FLAT, MOVED, DARK, SPECK = 12, 8, 40, 48  # grey levels
+DRIFT = 0.12  # of the difference between neighbouring rows; quiet real scenes give three times as much or more
 WITHOUT_KEYFRAMES = 4  # times as long to wait when no keyframe has come to compare
 
 
@@ -25,7 +24,7 @@ class Sight:
 
     def __init__(self, blind_after: float) -> None:
         self._blind_after = blind_after
-        self._keyframes: deque[int] = deque(maxlen=16)  # checksums
+        self._keyframe: Array | None = None
         self._scene: Array | None = None
         self._next_look = self._next_keyframe = float("-inf")
         self._last_change = self._last_detail = 0.0
@@ -52,11 +51,9 @@ class Sight:
         changed = self._scene is None or cv2.absdiff(scene, self._scene).max() > MOVED
         if is_keyframe:
             self._next_keyframe = now + LOOK_SECONDS / 2
-            checksum = zlib.crc32(frame.data)
-            self._repeated = checksum in self._keyframes
-            if not self._repeated:
-                self._keyframes.append(checksum)
-                changed = True
+            self._repeated = self._keyframe is not None and _repeats(frame, self._keyframe)
+            self._keyframe = frame.copy()  # others may draw on it
+            changed = changed or not self._repeated
         if changed:
             self._scene = scene
             self._last_change = now
@@ -69,3 +66,10 @@ class Sight:
         if now - self._last_change >= self._blind_after * (1 if self._repeated else WITHOUT_KEYFRAMES):
             return "is frozen: it repeats one picture"
         return None
+
+
+def _repeats(frame: Array, earlier: Array) -> bool:
+    """Whether it is the same picture, but for the drift of an encoder's rate control. A ticking clock is a change."""
+    if frame.shape != earlier.shape or cv2.norm(frame, earlier, cv2.NORM_INF) > SPECK:
+        return False
+    return cv2.norm(frame, earlier, cv2.NORM_L1) <= DRIFT * cv2.norm(frame[1:], frame[:-1], cv2.NORM_L1)
