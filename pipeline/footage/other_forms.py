@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-import msgspec
-
 from pipeline.boxes import Boxes
+from pipeline.data.formats.coco import encode_results
 from pipeline.data.formats.yolo_text import encode_rows
 from pipeline.data.predictions import lines as predictions
 from pipeline.files import write_bytes
@@ -26,16 +25,9 @@ def write_coco_results(out: Path, names: Sequence[str]) -> None:
     with (out / COCO_RESULTS).open("wb") as file:
         file.write(b"[")
         for stem, line, boxes in _predictions(out, names):
-            rows = zip(boxes.xyxy.tolist(), boxes.classes.tolist(), boxes.scores.tolist())
-            for (left, top, right, bottom), index, score in rows:
-                result = {
-                    "image_id": int(stem) if stem.isdecimal() else stem,
-                    "file_name": line.file if line.frame is None else f"{stem}.jpg",
-                    "category_id": index + 1,
-                    "bbox": [left, top, right - left, bottom - top],
-                    "score": score,
-                }
-                file.write(separator + msgspec.json.encode(result))
+            image_id = int(stem) if stem.isdecimal() else stem
+            for result in encode_results(boxes, image_id, line.file if line.frame is None else f"{stem}.jpg"):
+                file.write(separator + result)
                 separator = b",\n"
         file.write(b"]\n")
 

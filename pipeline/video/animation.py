@@ -49,5 +49,8 @@ class Animation(Video):
     def pixels(self) -> Array:
         return pixels_of(self._image, self._path)
 
+    def step_for(self, fps: float) -> int:
+        return 1  # its frames may be unrelated pages
+
     def close(self) -> None:
         """The file is open only inside `positions`."""

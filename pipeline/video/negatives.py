@@ -12,11 +12,10 @@ from pipeline.data.images import frame_name
 from pipeline.errors import InputError
 from pipeline.files import building, cache_folder
 from pipeline.video.opening import open_video
-from pipeline.video.overlay import jpeg
-from pipeline.video.picking import Candidate, Picker, thumbnail
+from pipeline.video.picking import SAMPLED_FPS, Candidate, Picker, thumbnail
 from pipeline.video.sources import Source, find_sources
 
-SAMPLED_FPS, MOST_FRAMES, QUALITY = 2, 200, 95
+MOST_FRAMES = 200
 CONTENTS = "contents.txt"  # of a video's folder in the cache: each frame's size and name
 log = logging.getLogger(__name__)
 
@@ -61,21 +60,16 @@ def _frames(source: Source, path: Path) -> list[Path]:
             _cut(source, plain_stem(path.stem), video, draft)
             (draft / CONTENTS).write_bytes(_contents(draft))
     frames = sorted(folder.glob("*.jpg"))
-    log.info("%s: %d frames, from %d a second without near copies.", source.name, len(frames), SAMPLED_FPS)
+    log.info("%s: %d frames are used, without near copies.", source.name, len(frames))
     return frames
 
 
 def _cut(source: Source, stem: str, video_name: str, folder: Path) -> None:
-    picker = Picker[Path](MOST_FRAMES)
+    picker = Picker[int](MOST_FRAMES, folder)
     with open_video(source) as video:
         for frame in video.frames(video.step_for(SAMPLED_FPS)):
-            path = folder / frame_name(stem, video_name, frame.index)
-            new = Candidate(path, thumbnail(frame.pixels), "varied", Boxes())
-            dropped = picker.offer(new)
-            if new not in dropped:
-                path.write_bytes(jpeg(frame.pixels, QUALITY))
-            for candidate in dropped:
-                candidate.item.unlink(missing_ok=True)
+            candidate = Candidate(frame.index, thumbnail(frame.pixels), "varied", Boxes())
+            picker.offer_frame(candidate, frame_name(stem, video_name, frame.index), frame.pixels)
 
 
 def _contents(folder: Path) -> bytes:

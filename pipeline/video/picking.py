@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 import cv2
 import numpy as np
 
 from pipeline.boxes import Array, Boxes, pairwise_iou
+from pipeline.files import write_bytes
+from pipeline.video.overlay import jpeg
 
 Item = TypeVar("Item")
 Reason = Literal["flagged", "unsure", "varied"]
 # Most wanted first, with each one's part of the places when there are too few for all.
 QUOTAS: dict[Reason, float] = {"flagged": 0.5, "unsure": 0.3, "varied": 0.2}
+SAMPLED_FPS = 2  # of a video; frames that are closer together are nearly always near copies
+QUALITY = 95
 THUMBNAIL = (24, 16)
 NEAR = 8.0  # grey levels, root mean square between thumbnails: above noise and compression, below a passer-by
 UNRELATED = 40.0
@@ -39,18 +44,39 @@ def thumbnail(pixels: Array) -> Array:
 
 
 class Picker(Generic[Item]):
-    """Holds at most `count` candidates. When it is full, the one that added least makes room."""
+    """Holds at most `count` candidates. When it is full, the one that added least makes room.
 
-    def __init__(self, count: int) -> None:
+    Frames that have no file of their own are held as JPEG files in `folder`.
+    """
+
+    def __init__(self, count: int, folder: Path) -> None:
         self._count = count
+        self._folder = folder
+        self._files: dict[Candidate[Item], Path] = {}
         self._most_of_a_view = max(FEWEST_OF_A_VIEW, round(count * VIEW_QUOTA))
         self._thumbnails = np.zeros((count + 1, THUMBNAIL[0] * THUMBNAIL[1] * 3), np.float32)
         self._novelty: list[float] = []
         self.kept: list[Candidate[Item]] = []  # in no particular order
         self.near_copies = 0
 
-    def offer(self, new: Candidate[Item]) -> list[Candidate[Item]]:
-        """Returns the candidates that are dropped, which may be the new one itself."""
+    def offer(self, new: Candidate[Item]) -> bool:
+        """Whether it is kept, for now."""
+        dropped = self._admit(new)
+        if dropped in self._files:
+            self._files.pop(dropped).unlink()
+        return dropped is not new
+
+    def offer_frame(self, new: Candidate[Item], name: str, pixels: Array) -> None:
+        """Offers it, and holds its pixels in a file of this name for as long as it is kept."""
+        if self.offer(new):
+            self._files[new] = self._folder / name
+            write_bytes(self._folder / name, jpeg(pixels, QUALITY))
+
+    def file_of(self, kept: Candidate[Item]) -> Path | None:
+        return self._files.get(kept)
+
+    def _admit(self, new: Candidate[Item]) -> Candidate[Item] | None:
+        """Returns the candidate that is dropped, which may be the new one itself."""
         differences = np.abs(self._thumbnails[: len(self.kept)] - new.thumbnail)
         distances = np.sqrt(np.einsum("ij,ij->i", differences, differences) / differences.shape[1])
         novelty = float(distances.min(initial=UNRELATED))
@@ -58,7 +84,7 @@ class Picker(Generic[Item]):
             twin = next((row for row in near if _shows_all(self.kept[row], new)), None)
             if twin is not None and _rank(self.kept[twin]) <= _rank(new):
                 self.near_copies += 1
-                return [new]
+                return new
             # It shows something more than its near copies. It takes the place of one that shows nothing else.
             lesser = next((row for row in near if _shows_all(new, self.kept[row])), None)
             if lesser is not None and _rank(new) <= _rank(self.kept[lesser]):
@@ -66,7 +92,7 @@ class Picker(Generic[Item]):
                 replaced = self.kept[lesser]
                 self.kept[lesser] = new
                 self._thumbnails[lesser] = new.thumbnail
-                return [replaced]
+                return replaced
             novelty = NEAR * (1 + new.boxes.scores.max(initial=0))
         view = np.flatnonzero((differences < SAME_CELL).mean(axis=1) >= SAME_VIEW).tolist()
         view.append(len(self.kept))
@@ -74,10 +100,10 @@ class Picker(Generic[Item]):
         self._novelty.append(novelty)
         self.kept.append(new)
         if len(view) > self._most_of_a_view:
-            return [self._drop_one_of(view)]
+            return self._drop_one_of(view)
         if len(self.kept) > self._count:
-            return [self._drop_one_of(range(len(self.kept)))]
-        return []
+            return self._drop_one_of(range(len(self.kept)))
+        return None
 
     def _drop_one_of(self, rows: Sequence[int]) -> Candidate[Item]:
         """Of the reason that is furthest over its quota, the one that was least new when it came."""
