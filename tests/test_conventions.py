@@ -184,7 +184,7 @@ def test_doubled_predictions(tmp_path, kind):
 @pytest.mark.parametrize("kind", OWN)
 @pytest.mark.parametrize(
     ("strays", "kept"),
-    [(10, np.random.default_rng(0).permutation(60)[:40]), (1, np.arange(30)), (1, np.arange(1, 60, 2))],
+    [(10, np.random.default_rng(0).permutation(60)[:30]), (1, np.arange(30)), (1, np.arange(1, 60, 2))],
 )
 def test_predictions_for_a_part_of_the_images(tmp_path, kind, strays, kept):
     labels, boxes = scene(strays=strays)
@@ -193,6 +193,12 @@ def test_predictions_for_a_part_of_the_images(tmp_path, kind, strays, kept):
     assert "missing=skip" in advice(path, labels)[0]
     assert scored(path, labels, "missing=empty") == pytest.approx(score(labels, boxes))
     assert scored(path, labels, "missing=skip") == pytest.approx(score(labels.take(covered), boxes.of_images(covered)))
+
+
+def test_many_images_without_a_prediction_are_noted_where_they_may_be_misses(tmp_path):
+    labels, boxes = scene(found=0.3, strays=0)
+    joined, _ = read_and_join(saved(tmp_path, "results", labels, boxes), labels, Reading(), {})
+    assert len(joined.findings["unpredicted_images"]) == len(np.setdiff1d(labels.boxes.images, boxes.images))
 
 
 @pytest.mark.parametrize("kind", OWN)

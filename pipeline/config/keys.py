@@ -87,6 +87,10 @@ class ThresholdKeys(FireKeys):
 class SecondLookKeys:
     second_look: Location  # auto, true, false, or the encoder's folder
 
+    def __post_init__(self) -> None:
+        if self.second_look.lower() in ("auto", "true", "false"):
+            object.__setattr__(self, "second_look", self.second_look.lower())
+
 
 @dataclass(frozen=True, kw_only=True)
 class MinimumKeys:

@@ -1,12 +1,13 @@
 """Finds the images that look alike: by comparing all pairs, or among very many, only the pairs that may be close."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from pipeline.boxes import Array
 from pipeline.data.audit.looks import FREQUENCIES, colour_distance, orientations, parities, similarity, unit
+from pipeline.machine import ordered_map
 
 # scripts/bench_leaks.py measures what these catch.
 NEAR_COPY = 0.7  # the least correlation of two near copies
@@ -32,20 +33,34 @@ def merged(groups: Array, these: Array, those: Array) -> Array:
 
 def merged_by_looks(groups: Array, looks: Array, colours: Array) -> Array:
     """The groups after joining near copies and frames of one view. Images of one group are never compared."""
-    outside = len(groups) - np.bincount(groups, minlength=1).max()
-    if outside * (len(groups) - outside / 2) <= ALL_PAIRS_UP_TO:
-        return _merged_within(groups, partial(_in_any_orientation, looks), colours)
-    for members, turns in _buckets(looks):
-        _, first, before = np.unique(groups[members], return_index=True, return_inverse=True)
-        if len(first) > 1:
-            vectors = _oriented(looks[members], turns)
-            after = _merged_within(before, partial(_as_oriented, vectors), colours[members])
-            _, leader, own = np.unique(after, return_index=True, return_inverse=True)
-            groups = merged(groups, members, members[leader[own]])
+    compare_all = partial(_merged_within, groups, partial(_in_any_orientation, looks), colours)
+    if len(groups) <= 2 * COLUMNS:
+        return compare_all(map)
+    from threadpoolctl import threadpool_limits
+
+    outside = len(groups) - np.bincount(groups).max()
+    with threadpool_limits(1, "blas"):  # on products this small, its own threads mostly spin
+        if outside * (len(groups) - outside / 2) <= ALL_PAIRS_UP_TO:
+            return compare_all(ordered_map)
+        return _merged_by_bucket(groups, looks, colours)
+
+
+def _merged_by_bucket(groups: Array, looks: Array, colours: Array) -> Array:
+    def links(bucket: tuple[Array, Array]) -> tuple[Array, Array]:
+        members, turns = bucket
+        # Another thread may be joining groups meanwhile. That only costs comparisons that weren't needed.
+        own = np.unique(groups[members], return_inverse=True)[1]
+        if own.any():
+            own = _merged_within(own, partial(_as_oriented, _oriented(looks[members], turns)), colours[members], map)
+        _, first, own = np.unique(own, return_index=True, return_inverse=True)
+        return members, members[first[own]]
+
+    for members, leaders in ordered_map(links, _buckets(looks)):
+        groups = merged(groups, members, leaders)
     return groups
 
 
-def _merged_within(groups: Array, comparer: Comparer, colours: Array) -> Array:
+def _merged_within(groups: Array, comparer: Comparer, colours: Array, mapper: Callable[..., Iterable[Array]]) -> Array:
     """Compares each image outside the largest group with all others. A fixed camera soon is that group."""
     waiting = np.arange(len(groups))
     while len(waiting):
@@ -53,10 +68,8 @@ def _merged_within(groups: Array, comparer: Comparer, colours: Array) -> Array:
         places = np.flatnonzero(own != np.bincount(own).argmax())[:ROWS]
         if not len(places):
             break
-        rows = waiting[places]
-        compare = comparer(rows)
-        found = [_links(groups, rows, columns, compare(columns), colours) for columns in _parts(waiting, COLUMNS)]
-        groups = merged(groups, *np.hstack(found))
+        links = partial(_links, groups, colours, waiting[places], comparer(waiting[places]))
+        groups = merged(groups, *np.hstack(list(mapper(links, _parts(waiting, COLUMNS)))))
         waiting = np.delete(waiting, places)
     return groups
 
@@ -65,8 +78,9 @@ def _parts(images: Array, size: int) -> Iterator[Array]:
     return (images[start : start + size] for start in range(0, len(images), size))
 
 
-def _links(groups: Array, rows: Array, columns: Array, correlations: Array, colours: Array) -> Array:
+def _links(groups: Array, colours: Array, rows: Array, compare: Callable[[Array], Array], columns: Array) -> Array:
     """(2, links) related images from different groups: enough of them to join the same groups as all would."""
+    correlations = compare(columns)
     places = np.flatnonzero(correlations >= SAME_VIEW)
     column, row = np.divmod(places, len(rows))
     pairs = np.stack([rows[row], columns[column]])
@@ -96,12 +110,13 @@ def _buckets(looks: Array) -> Iterator[tuple[Array, Array]]:
     does the chance that a pair is found.
     """
     probes = np.random.default_rng(0).standard_normal((PROBES, FREQUENCIES**2), np.float32).T
-    keys = []
-    for images in _parts(np.arange(len(looks)), ROWS):
+
+    def keys(images: Array) -> Array:
         leaning = orientations(unit(looks[images])).reshape(8 * len(images), -1) @ probes > PROBE_BAR
         turn, image, probe = np.unravel_index(np.flatnonzero(leaning), (8, len(images), PROBES))
-        keys.append((probe * len(looks) + images[image]) * 8 + turn)
-    found = np.sort(np.concatenate(keys))
+        return (probe * len(looks) + images[image]) * 8 + turn
+
+    found = np.sort(np.concatenate(list(ordered_map(keys, _parts(np.arange(len(looks)), ROWS)))))
     for bucket in np.split(found, np.searchsorted(found, np.arange(1, PROBES) * len(looks) * 8)):
         yield bucket // 8 % len(looks), bucket % 8
 

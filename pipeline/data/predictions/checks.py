@@ -1,4 +1,4 @@
-"""Refuses predictions that are doubled, incomplete or in other classes, and names the key that reads them right."""
+"""Refuses predictions that are doubled or in other classes, and names the key that reads them right."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +13,6 @@ from pipeline.data.predictions.reading import Written
 from pipeline.errors import InputError, examples
 
 MOST_REPEATED = 0.1
-DENSE, SPARSE = 8, 3  # boxes in an image
-SHORTEST_GAP = 10  # labelled images in a row
 CLASS_PAIRS = 20_000
 
 
@@ -38,49 +36,6 @@ def require_no_repeats(written: Written, labels: LabelSet, path: Path) -> None:
             f"{path}: {repeats:,} of {len(written.scores):,} predictions repeat another exactly, as if the file was "
             "written twice. Give repeats=drop to count each once; repeats=keep scores the copies as false boxes."
         )
-
-
-def covered_images(written: Written, count: int) -> Array:
-    """(images,) whether the file says anything of each."""
-    covered = np.bincount(written.images, minlength=count) > 0
-    if written.listed is not None:
-        covered[written.listed] = True
-    return covered
-
-
-def require_all_images(written: Written, labels: LabelSet, path: Path) -> None:
-    """Most formats can't tell an image with no box from one that was never run, but the pattern of the gaps can."""
-    covered = covered_images(written, len(labels))
-    labelled = np.bincount(labels.boxes.images, minlength=len(labels)) > 0
-    absent = int((labelled & ~covered).sum())
-    if not absent or not covered.any():
-        return
-    counts = np.bincount(written.images, minlength=len(labels))
-    usual = np.median(counts[covered])
-    by_name = np.argsort(labels.files)
-    few = (covered & labelled & (counts <= SPARSE)).sum()
-    if usual >= DENSE and absent >= max(3, 0.05 * labelled.sum(), 4 * few):
-        pattern = f"though the others have about {usual:.0f} each"
-    elif any(_is_a_part(covered[order], labelled[order]) for order in (slice(None), by_name)):
-        pattern = "and they follow each other in a way that misses don't"
-    else:
-        return
-    names = [labels.files[image] for image in np.flatnonzero(~covered)]
-    raise InputError(
-        f"{path} has no prediction for {len(names):,} of {len(labels):,} images ({examples(names, 2)}), {pattern}. "
-        "Part of the file looks missing. Run the detector on all of them, or give missing=skip to score only the "
-        "others; missing=empty counts them as having no box."
-    )
-
-
-def _is_a_part(covered: Array, labelled: Array) -> bool:
-    """Whether nearly every labelled image is covered in one stretch, or in one shard, and none outside it."""
-    places = np.flatnonzero(covered)
-    step = max(int(np.gcd.reduce(np.diff(places))), 1)
-    part = np.zeros(len(covered), bool)
-    part[places[0] : places[-1] + 1 : step] = True
-    inside, outside = covered[part & labelled], (labelled & ~part).sum()
-    return len(inside) >= SHORTEST_GAP and inside.mean() >= 0.75 and outside >= max(SHORTEST_GAP, 0.2 * labelled.sum())
 
 
 def require_same_classes(
@@ -142,7 +97,7 @@ def _shift(found: Array, truth: Array, boxes: Boxes, written: Written, labels: L
         return 0
     shifts = truth - found
     for shift in (1, -1):
-        convincing = (shifts == shift).sum() > max(2, 4 * (shifts == 0).sum(), len(shifts) / 2)
+        convincing = (shifts == shift).sum() > max(4, 4 * (shifts == 0).sum(), len(shifts) / 2)
         if convincing and boxes.classes.min() + shift >= 0 and boxes.classes.max() + shift < len(ids):
             return shift
     return 0

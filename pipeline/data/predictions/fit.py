@@ -106,7 +106,7 @@ def better_reading(ways: Sequence[Candidate], labels: LabelSet, reading: Reading
     if len(np.unique(trial.images)) > 1:
         chance = min(_Trial(candidate.written, labels, shift=1).fit(candidate), MOST_BY_CHANCE * trial.count)
     # One exact box is enough, and among more, a gain well beyond their noise.
-    least_gain = 3.5 + np.sqrt(trial.count - 1)
+    least_gain = 3 + 0.3 * np.sqrt(trial.count - 1)
     return candidate if fit >= max(1.5 * own, 2 * chance, max(own, chance) + least_gain) else None
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.boxes import Array, Boxes
+from pipeline.boxes import Boxes
 from pipeline.data.classes import ClassMap, Renames, name_key, require_classes
 from pipeline.data.labelset import LabelSet
 from pipeline.data.predictions import checks, lines, results, text
 from pipeline.data.predictions.conventions import PIXELS
+from pipeline.data.predictions.coverage import on_covered_images
 from pipeline.data.predictions.identities import images_named
 from pipeline.data.predictions.placing import checked_reading, placed
 from pipeline.data.predictions.reading import Reading, Written
@@ -35,8 +36,6 @@ def read_and_join(path: Path, labels: LabelSet, reading: Reading, renames: Renam
             checks.require_no_repeats(ways[0], labels, path)
         chosen = checked_reading(ways, labels, reading, path)
         written = chosen.written
-        if reading.missing is None:
-            checks.require_all_images(written, labels, path)
         boxes = placed(chosen, labels, path, reading)
     except ValueError as error:
         raise error if isinstance(error, InputError) else InputError(f"{path}: {error}.") from None
@@ -44,8 +43,7 @@ def read_and_join(path: Path, labels: LabelSet, reading: Reading, renames: Renam
         boxes = boxes[checks.distinct_rows(written)]
     if not reading.class_map:
         checks.require_same_classes(boxes, written, labels, renames, reading.class_offset is not None, path)
-    if reading.missing == "skip":
-        labels, boxes = _only(checks.covered_images(written, len(labels)), labels, boxes, path)
+    labels, boxes = on_covered_images(written, labels, boxes, reading.missing, path)
     require_classes(reading.class_map, written.names, "class_map")
     require_classes(reading.class_map.values(), [*labels.names, *written.names], "class_map")
     new_names = {name_key(old): new for old, new in reading.class_map.items()}
@@ -114,14 +112,6 @@ def _on_labels(paths: Sequence[Path], labels: LabelSet, reading: Reading) -> Wri
     sizes = np.zeros_like(labels.sizes)
     sizes[listed] = written.sizes
     return replace(written, images=listed[written.images], listed=listed, sizes=sizes)
-
-
-def _only(covered: Array, labels: LabelSet, boxes: Boxes, path: Path) -> tuple[LabelSet, Boxes]:
-    images = np.flatnonzero(covered)
-    if not len(images):
-        raise InputError(f"{path} names no image, so missing=skip leaves nothing to score.")
-    skipped = [labels.where(image) for image in np.flatnonzero(~covered)]
-    return labels.noting("skipped_images", skipped).take(images), boxes.of_images(images)
 
 
 def read_predictions(path: Path, labels: LabelSet, class_offset: int | None = None) -> Predictions:
