@@ -10,6 +10,7 @@ from pipeline.inference.letterbox import Letterbox, canvases
 from pipeline.inference.libraries import import_openvino
 from pipeline.inference.model import BOX_BRANCH, Model
 from pipeline.inference.runtimes.backend import Cutoffs
+from pipeline.inference.runtimes.compiled import compile_once
 from pipeline.inference.runtimes.decoding import Decoder
 from pipeline.machine import cpu_count
 
@@ -41,8 +42,8 @@ class OpenVino:
     def __init__(self, model: Model, file: str, precision: str, parallel: bool) -> None:
         self.threads = cpu_count() if parallel else 1
         self._core = import_openvino().Core()
-        with model.reading(file) as path:
-            self._network = self._core.read_model(path)
+        with model.reading(file) as self._path:
+            self._network = self._core.read_model(self._path)
         with model.reading(BOX_BRANCH) as path:
             self._decode = Decoder(model.manifest.strides, path)
         self._settings = {
@@ -88,9 +89,12 @@ class OpenVino:
         worthwhile = self._seen[shape] >= FRAMES_BEFORE_COMPILING and len(self._compiled) < MOST_SHAPES
         key = shape if worthwhile or shape in self._compiled else None
         if key not in self._compiled:
-            network = self._network
-            if key:
-                network = network.clone()
-                network.reshape(list(key))
-            self._compiled[key] = self._core.compile_model(network, "CPU", self._settings)
+            self._compiled[key] = self._compile(key)
         return key
+
+    def _compile(self, shape: Shape | None) -> Any:
+        if shape is None:
+            return compile_once(self._core, self._network, self._path, self._settings)
+        network = self._network.clone()
+        network.reshape(list(shape))
+        return self._core.compile_model(network, "CPU", self._settings)

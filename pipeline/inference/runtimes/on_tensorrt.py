@@ -72,9 +72,9 @@ def start(model: Model, device: str, imgsz: int, parallel: bool) -> "Decoded":
         model = Model(folder, model.weights, model.manifest)
     import tensorrt  # noqa: F401  # loads the libraries that the provider links to
 
-    providers = [(PROVIDER, provider_options(model, device, imgsz))]
+    providers = [(PROVIDER, provider_options(model, device, imgsz)), "CUDAExecutionProvider"]
     session = import_onnxruntime().InferenceSession(str(model.file(DECODED_ONNX)), providers=providers)
-    if PROVIDER not in session.get_providers():  # it has fallen back to the CPU
+    if PROVIDER not in session.get_providers():  # it has fallen back to another provider
         raise InputError("TensorRT didn't start; its version must suit onnxruntime-gpu. Or use runtime=torch-fp16.")
     return Decoded(session, parallel)
 
