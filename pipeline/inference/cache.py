@@ -10,7 +10,7 @@ from pipeline.errors import InputError
 from pipeline.files import building, cache_folder, file_digest
 from pipeline.inference.libraries import import_openvino
 from pipeline.inference.manifest import Manifest
-from pipeline.inference.model import BOX_BRANCH, LESSONS, ONNX, OPENVINO, SEEN, Model
+from pipeline.inference.model import BOX_BRANCH, ONNX, OPENVINO, SEEN, Model
 from pipeline.model_paths import MANIFEST, ModelPaths
 from pipeline.stored import read_document
 
@@ -62,6 +62,7 @@ def _manifest(network: "Network", digest: str) -> Manifest:
 
 
 def _convert(weights: Path, digest: str, folder: Path) -> None:
+    from pipeline.inference.second_look.record import LESSONS
     from pipeline.yolo.network import Network
 
     network = Network(weights)

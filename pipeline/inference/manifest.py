@@ -1,10 +1,15 @@
 """model.json: what is known about a model."""
 
+from typing import Annotated
+
 import msgspec
+from msgspec import Meta
 
 from pipeline.boxes import Merging
 from pipeline.metrics.operating import Thresholds
 from pipeline.stored import Stored
+
+Pixels = Annotated[int, Meta(ge=1)]
 
 
 class Variant(msgspec.Struct, frozen=True):
@@ -28,9 +33,9 @@ class Portable(msgspec.Struct, frozen=True):
 class Manifest(Stored, frozen=True, tag=2, omit_defaults=True):
     """Version 1 has no merging and no digests, and the defaults stand for what it did."""
 
-    names: list[str]  # of the classes
-    imgsz: int  # what the thresholds and the merging were chosen at
-    strides: list[int]
+    names: Annotated[list[str], Meta(min_length=1)]  # of the classes
+    imgsz: Pixels  # what the thresholds and the merging were chosen at
+    strides: Annotated[list[Pixels], Meta(min_length=1)]
     sha256: str  # of the weights
     thresholds: Thresholds | None = None
     merging: Merging = Merging()

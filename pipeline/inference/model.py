@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,9 +26,9 @@ ONNX, OPENVINO, OPENVINO_INT8 = "network.onnx", "network.xml", "network_int8.xml
 BOX_BRANCH = "box_branch.npz"
 DECODED_ONNX = "network_decoded.onnx"  # for TensorRT
 SEEN = "seen.npz"
-LESSONS = "second_look_lessons.npz"
 PORTABLE = "portable/model.onnx"
 OWN_FILES = ("network*", BOX_BRANCH, SEEN, "second_look*")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class Model:
         if paths is None:
             raise InputError(f"{why_no_model(model)} Give {KINDS}.")
         if paths.folder is None:
-            return cached_model(paths)
+            cached = cached_model(paths)
+            if cached.is_standard_onnx and all(name.isdecimal() for name in cached.names):
+                log.warning(f"{paths.weights} names no classes, so they are numbered from 0.")
+            return cached
         return cls(paths.folder, paths.weights, read_document(paths.folder / MANIFEST, Manifest))
 
     @property

@@ -51,13 +51,13 @@ def same_thing(proposals: Boxes, boxes: Boxes) -> Boxes:
 def merge_views(whole: Boxes, close: Boxes) -> Boxes:
     """The whole view's boxes and those from closer views as one box for each thing, best first.
 
-    The whole view's stay, since it alone sees large things entire, unless a closer and surer box matches one.
+    The whole view's stay, since it alone sees large things entire, unless a closer box matches one and is as sure.
     """
     if not len(close):
         return whole
     close = _without_repeats(close)
     matching = (pairwise_iou(whole.xyxy, close.xyxy) > 0.5) & (whole.classes[:, None] == close.classes)
-    surer = close.scores > whole.scores[:, None]
+    surer = close.scores >= whole.scores[:, None]
     kept = ~(matching & surer).any(axis=1)
     whole = whole[kept]
     larger = area(whole.xyxy)[:, None] >= area(close.xyxy)

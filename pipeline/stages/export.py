@@ -15,6 +15,7 @@ from pipeline.runs import Result, Run
 if TYPE_CHECKING:
     from pipeline.boxes import Merging
     from pipeline.inference.manifest import Portable, Variant
+    from pipeline.inference.second_look.record import SecondLookRecord
     from pipeline.metrics.operating import Thresholds
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class ExportResult(Result):
     imgsz: int
     merging: Merging
     thresholds: Thresholds
+    second_look: SecondLookRecord | None  # with the alarm threshold; None if val has no fire
     portable: Path  # the ONNX file for other programs
     portable_score: Portable
 
@@ -53,6 +55,7 @@ def main(config: Config, run: Run) -> ExportResult:
 def export(config: Config, folder: Path) -> ExportResult:
     """Into `folder`, which becomes a model only at the very end."""
     from pipeline.data.opening import Data
+    from pipeline.evaluation.alarm_calibration import calibrate_alarms
     from pipeline.evaluation.calibration import Validation, calibrate
     from pipeline.evaluation.thresholds import Rule
     from pipeline.evaluation.variants import delivered_score, measure_runtimes, score_portable
@@ -60,16 +63,18 @@ def export(config: Config, folder: Path) -> ExportResult:
     from pipeline.inference.portable import write_portable
     from pipeline.inference.quantize import write_int8
     from pipeline.inference.runtimes import EXACT_ON_CPU
+    from pipeline.inference.second_look.encoders import find_for
     from pipeline.yolo.devices import resolve_device
 
     rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
     device = resolve_device(config.device)
     data = Data.open(config.data)
     source = config.open_model()
-    source.checkpoint()
+    source.checkpoint()  # refuses an ONNX file
     val = Validation(data.read("val"), source.names, config.renames)
     val.check(rule, data.path)
     train = data.read("train")
+    encoder = find_for(config.second_look)
 
     model = source.copy_to(folder).changed(imgsz=input_size(source, config.imgsz))
     calibration = calibrate(model, val, EXACT_ON_CPU, "cpu")
@@ -82,9 +87,10 @@ def export(config: Config, folder: Path) -> ExportResult:
     model = model.changed(runtime=runtime, cpu_runtime=measured.fastest(cpu_only=True), variants=measured.variants)
     thresholds = val.thresholds(delivered_score(model, val, chosen.device, measured.scores[runtime]), rule)
     model = model.changed(thresholds=thresholds)
+    second_look, seen = calibrate_alarms(model, chosen.device, encoder, train, val, rule)
     portable = write_portable(model)
     portable_score = score_portable(portable, val)
-    model.save(portable=portable_score)
+    model.save(seen, portable=portable_score)
     return ExportResult(
         out=folder,
         runtime=runtime,
@@ -95,6 +101,7 @@ def export(config: Config, folder: Path) -> ExportResult:
         imgsz=model.manifest.imgsz,
         merging=calibration.merging,
         thresholds=thresholds,
+        second_look=second_look,
         portable=portable,
         portable_score=portable_score,
     )

@@ -23,13 +23,17 @@ MOST_GRAPHS = 8
 _ONE_AT_A_TIME = threading.RLock()
 
 
+def _torch_device(device: str) -> torch.device:
+    return torch.device("cuda", first_gpu(device)) if device_kind(device) == "cuda" else torch.device(device)
+
+
 class DeviceNetwork:
     """Safe to call from several threads."""
 
     def __init__(self, weights: Path, device: str, half: bool, exclusive: bool = False) -> None:
-        kind = device_kind(device)
-        self.device = torch.device("cuda", first_gpu(device)) if kind == "cuda" else torch.device(kind)
-        self._turn: AbstractContextManager = _ONE_AT_A_TIME if exclusive or kind == "mps" else nullcontext()
+        self.device = _torch_device(device)
+        alone = exclusive or device_kind(device) == "mps"
+        self._turn: AbstractContextManager = _ONE_AT_A_TIME if alone else nullcontext()
         network = Network(weights).decoded()
         dtype = torch.half if half else torch.float
         with self._using_device():

@@ -15,5 +15,7 @@ def show(result: ExportResult) -> None:
     print(f"Box merging, chosen on val: {result.merging}.")
     per_class = ", ".join(f"{name} {value:.2f}" for name, value in result.thresholds.per_class.items())
     print(printable(f"Thresholds ({result.thresholds.rule}): {per_class or 'none, since no box on val is right'}."))
+    if result.second_look:
+        print(*map(printable, result.second_look.summary()), sep="\n")
     score = result.portable_score
     print(printable(f"For other programs: {result.portable} (val mAP50 {score.map50:.3f}, mAP50-95 {score.map:.3f})."))
