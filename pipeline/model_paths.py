@@ -5,6 +5,7 @@ from pathlib import Path
 
 MANIFEST = "model.json"
 CHECKPOINT, STANDARD_ONNX = "weights.pt", "weights.onnx"  # a model folder holds one of the two
+LESSONS = "second_look_lessons.npz"  # which training carries over to a new model
 KINDS = "a .pt checkpoint, an export folder, a run's folder or a YOLO .onnx file"
 
 

@@ -33,7 +33,7 @@ def exported(demo, tmp_path_factory):
         network = openvino.Core().read_model(model.file(OPENVINO))
         images = openvino.opset13.parameter(network.input().partial_shape, np.uint8)
         corner = openvino.opset13.convert(openvino.opset13.slice(images, [0] * 3, [1] * 3, [1] * 3, [1, 2, 3]), "f32")
-        outputs = [corner * np.float32(0) - np.float32(30) for _ in network.outputs]
+        outputs = [openvino.opset13.clamp(corner, -31, -30) for _ in network.outputs]
         openvino.save_model(openvino.Model(outputs, [images]), model.folder / OPENVINO_INT8)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -210,5 +210,5 @@ def test_a_file_without_metadata_has_numbered_classes_and_says_so(exported, tmp_
     for _ in ("converted", "cached"):
         caplog.clear()
         detector = Detector(bare)
-        assert detector.names == ["0", "1"] and "names no classes" in caplog.text
+        assert detector.names == ["0", "1"] and "no names for its classes" in caplog.text
     assert (detector.imgsz, detector.merging, detector.thresholds.tolist()) == (exported.imgsz, Merging(), [0.25] * 2)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import write, write_image
 
-from pipeline.boxes import pairwise_iou
+from pipeline.boxes import area, pairwise_iou
 from pipeline.data.scenes import film
 from pipeline.errors import InputError
 from pipeline.inference import Detector
@@ -154,34 +154,45 @@ def test_openvinos_first_call_runs_alone(demo, frame, monkeypatch):
     assert events[:2] == ["in", "out"]
 
 
-def random_checkpoint(path, architecture, frame):
-    """Untrained, but with statistics from a frame, so that its scores and boxes differ from cell to cell."""
+def random_checkpoint(path, architecture):
+    """Untrained, but with statistics from real frames, so that its scores and boxes differ from cell to cell."""
     import torch
 
-    model = ultralytics_model(architecture)
     torch.manual_seed(0)
-    for layer in model.model.modules():
-        if isinstance(layer, torch.nn.Conv2d) and layer.weight.requires_grad and layer.in_channels != 16:
-            torch.nn.init.kaiming_uniform_(layer.weight, a=5**0.5)
+    model = ultralytics_model(architecture).model
+    for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
+            layer.eps = 0.1  # or rounding errors grow from layer to layer
+    head = model.model[-1]
+    for branch in head.cv2:  # boxes of a cell or two, which the frame doesn't clip
+        branch[-1].bias.data[:] = 0.7 - 1.5 * (torch.arange(4 * head.reg_max) % head.reg_max)
+    frames = np.stack([cv2.resize(list(film(4, 160, 120, seed))[-1], (96, 96)) for seed in range(2)])
+    frames = np.concatenate([frames, np.random.default_rng(0).integers(256, size=frames.shape)])
     with torch.no_grad():
-        model.model.train()(torch.from_numpy(cv2.resize(frame, (128, 128))).permute(2, 0, 1)[None] / 255)
-    torch.save({"model": model.model.eval(), "train_args": {"imgsz": 96}}, path)
+        model.train()(torch.from_numpy(frames).permute(0, 3, 1, 2) / 255)
+    torch.save({"model": model.eval(), "train_args": {"imgsz": 96}}, path)
     return path
 
 
 @pytest.mark.parametrize("architecture", ["yolov8n-p2.yaml", "yolo11n.yaml", "yolo26n.yaml"])
 def test_other_architectures_match_ultralytics(architecture, frame, tmp_path):
-    weights = random_checkpoint(tmp_path / "random.pt", architecture, frame)
-    model, keys = Model.open(weights), {"conf": 1e-4, "max_det": 5}
-    for pixels, runtime in ((frame, "openvino-fp32"), (frame[:, :130], "onnx"), (frame, "torch-fp32")):
-        ours = Detector(model, runtime=runtime, device="cpu", **keys)(pixels)
-        assert len(ours) == 5
-        assert_same_boxes(ours, ultralytics_model(weights).predict(pixels, imgsz=96, device="cpu", **keys)[0].boxes)
+    weights = random_checkpoint(tmp_path / "random.pt", architecture)
+    model, reference = Model.open(weights), ultralytics_model(weights)
     portable, square = write_portable(model.copy_to(tmp_path / "export")), frame[:, :240]
-    expected = Detector(model, device="cpu", **keys)(square)
-    np.testing.assert_allclose(Detector(portable, **keys)(square).xyxy, expected.xyxy, atol=0.5)
+    keys = {"conf": 1e-4, "iou": 1.0, "device": "cpu"}
+    for source, runtime, pixels in (
+        (model, "openvino-fp32", frame),
+        (model, "onnx", frame[:, :130]),
+        (model, "torch-fp32", frame),
+        (portable, "auto", square),
+    ):
+        ours = Detector(source, runtime=runtime, max_det=20, **keys)(pixels)
+        theirs = reference.predict(pixels, imgsz=96, **keys)[0].boxes.cpu().numpy()
+        assert len(ours) == 20 and 0 < area(ours.xyxy).min() < pixels[..., 0].size / 2
+        np.testing.assert_allclose(ours.scores, theirs.conf[:20], rtol=1e-3)
+        # The scores are too close for their order to be the same.
+        assert np.abs(ours.xyxy[:, None] - theirs.xyxy).max(axis=2).min(axis=1).max() < 0.05
 
 
 def test_a_checkpoint_is_converted_once_by_content_and_again_if_damaged(demo, frame, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from pipeline.files import building, cache_folder, file_digest
 from pipeline.inference.libraries import import_openvino
 from pipeline.inference.manifest import Manifest
 from pipeline.inference.model import BOX_BRANCH, ONNX, OPENVINO, SEEN, Model
-from pipeline.model_paths import MANIFEST, ModelPaths
+from pipeline.model_paths import LESSONS, MANIFEST, ModelPaths
 from pipeline.stored import read_document
 
 if TYPE_CHECKING:
@@ -62,7 +62,6 @@ def _manifest(network: "Network", digest: str) -> Manifest:
 
 
 def _convert(weights: Path, digest: str, folder: Path) -> None:
-    from pipeline.inference.second_look.record import LESSONS
     from pipeline.yolo.network import Network
 
     network = Network(weights)
@@ -73,4 +72,5 @@ def _convert(weights: Path, digest: str, folder: Path) -> None:
     for name, content in ((SEEN, network.record.seen), (LESSONS, network.record.lessons)):
         if content:
             (folder / name).write_bytes(content)
-    Model(folder, weights, _manifest(network, digest)).save(trained_on=network.record.trained_on)
+    model = Model(folder, weights, _manifest(network, digest)).changed(trained_on=network.record.trained_on)
+    model.save(model.seen)

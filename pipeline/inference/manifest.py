@@ -46,7 +46,7 @@ class Manifest(Stored, frozen=True, tag=2, omit_defaults=True):
     portable: Portable | None = None
     # SHA-256 by file name: a changed byte in a network would otherwise go unnoticed
     digests: dict[str, str] = msgspec.field(default_factory=dict)
-    trained_on: str | None = None  # version 1's record of seen images; read it through Model.seen
+    trained_on: str | None = None  # short digests of the seen files; Model.seen knows more, except in version 1
 
     def get(self, key: str, default: object = None) -> object:  # TRANSITIONAL
         return msgspec.to_builtins(getattr(self, key)) or default

@@ -48,7 +48,7 @@ class Model:
         if paths.folder is None:
             cached = cached_model(paths)
             if cached.is_standard_onnx and all(name.isdecimal() for name in cached.names):
-                log.warning(f"{paths.weights} names no classes, so they are numbered from 0.")
+                log.warning(f"{paths.weights} has no names for its classes, so they go by number, from 0.")
             return cached
         return cls(paths.folder, paths.weights, read_document(paths.folder / MANIFEST, Manifest))
 
@@ -128,6 +128,7 @@ class Model:
         """Writes model.json with these fields replaced. It comes last: it vouches for every other file."""
         if seen is not None:
             write_whole(self.folder / SEEN, seen.to_bytes())
+            changes["trained_on"] = seen.digests_text()
         digests = {name: file_digest(self.folder / name) for name in _own_files(self.folder)}
         write_document(self.folder / MANIFEST, self.changed(**changes, digests=digests).manifest)
         return Model(self.folder, self.weights, read_document(self.folder / MANIFEST, Manifest))
