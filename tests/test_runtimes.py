@@ -180,7 +180,7 @@ def test_other_architectures_match_ultralytics(architecture, frame, tmp_path):
     weights = random_checkpoint(tmp_path / "random.pt", architecture)
     model, reference = Model.open(weights), ultralytics_model(weights)
     portable, square = write_portable(model.copy_to(tmp_path / "export")), frame[:, :240]
-    keys = {"conf": 1e-4, "iou": 1.0, "device": "cpu"}
+    keys = {"conf": 1e-6, "iou": 1.0, "device": "cpu"}
     for source, runtime, pixels in (
         (model, "openvino-fp32", frame),
         (model, "onnx", frame[:, :130]),

@@ -62,7 +62,7 @@ def test_a_distant_fire_is_found_by_default_and_detect_says_how(cli, model, tmp_
     (line,) = lines(tiled.out / "predictions.jsonl")
     assert line["classes"] == ["fire"] and line["boxes"][0] == pytest.approx(FAR, abs=1)
     assert "135 tiles of 320 px" in tiled.text
-    plain = cli("detect", model=model, source=source, save=False, tiles=False)
+    plain = cli("detect", model=model, source=source, save=False, tiles="false")
     assert lines(plain.out / "predictions.jsonl")[0]["boxes"] == [] and "tiles of" not in plain.text
 
 
