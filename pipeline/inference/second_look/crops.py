@@ -23,7 +23,7 @@ class Crop(NamedTuple):
 
 
 def picture_bounds(frame: Array) -> Array:
-    """(4,) the corners of the frame without its black bars, which come in equal pairs and say nothing of fire."""
+    """(4,) the corners of the frame without its black bars, which say nothing of fire. They are an equal pair."""
     height, width = frame.shape[:2]
     left, right = _between_bars(frame[:: max(height // 32, 1)].max(axis=(0, 2)))
     top, bottom = _between_bars(frame[:, :: max(width // 32, 1)].max(axis=(1, 2)))
@@ -32,17 +32,24 @@ def picture_bounds(frame: Array) -> Array:
 
 def _between_bars(brightest: Array) -> tuple[int, int]:
     lit, length = np.flatnonzero(brightest > BLACK), len(brightest)
-    if len(lit) <= LEAST_WINDOW or lit[0] <= 2 or abs(lit[0] - (length - 1 - lit[-1])) > BAR_SLACK:
+    if len(lit) <= LEAST_WINDOW + BAR_SLACK:
         return 0, length
-    return lit[0] + 1, lit[-1]
+    before, after = lit[0], length - 1 - lit[-1]
+    if before <= 2 or abs(before - after) > BAR_SLACK:
+        return 0, length
+    bar = max(before, after) + 1
+    return bar, length - bar
 
 
 def window_around(box: Array, bounds: Array, context: float = CONTEXT) -> Array:
     """(4,) whole-pixel corners of a square around the box, moved and cut to fit the bounds."""
+    centre = (box[:2] + box[2:]) / 2
+    in_a_bar = (centre < bounds[:2]) | (centre > bounds[2:])  # then it is the night, and this a light in it
+    bounds = np.where(np.tile(in_a_bar, 2), np.concatenate([np.zeros(2), bounds[:2] + bounds[2:]]), bounds)
     long_side, room = (box[2:] - box[:2]).max(), bounds[2:] - bounds[:2]
     side = max(context * long_side, min(FRAME_CONTEXT * room.min(), MOST_CONTEXT * long_side), LEAST_WINDOW)
     size = np.minimum(side, room)
-    corner = np.clip((box[:2] + box[2:] - size) / 2, bounds[:2], bounds[2:] - size)
+    corner = np.clip(centre - size / 2, bounds[:2], bounds[2:] - size)
     return np.concatenate([corner, corner + size]).astype(int)
 
 
