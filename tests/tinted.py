@@ -15,7 +15,7 @@ from pipeline.inference.second_look.encoders import EncoderChoice
 from pipeline.inference.second_look.fitting import Pictures, fit_second_look
 from pipeline.inference.second_look.record import ENCODER
 
-TINTS = {"fire": (0, 0.28, 1), "lamp": (0.28, 0, 1), "sign": (0, 0.19, 1), "ember": (0.2, 0.28, 1)}
+TINTS = {"fire": (0, 0.28, 1), "lamp": (0.28, 0, 1), "sign": (0, 0.19, 1), "ember": (0.3, 0.22, 1)}
 BOX = (100, 80, 160, 140)
 ALARMING = np.array([True, True])
 
