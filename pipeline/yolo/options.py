@@ -55,6 +55,8 @@ def beyond_the_fixed_step(options: Mapping[str, Any], architecture: Mapping[str,
         return "several processes"
     if architecture.get("end2end") or architecture.get("reg_max") == 1:
         return "a head like YOLO26's"
+    if options.get("cache") == "disk":
+        return "cache=disk"
     return in_use(options, BEYOND_THE_FIXED_STEP)
 
 

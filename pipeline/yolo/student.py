@@ -78,9 +78,11 @@ def _first_samples(outputs: dict[str, Any], count: int) -> dict[str, Any]:
 
 def _distance(layers: nn.Module, features: Tensor, maps: Tensor) -> Tensor:
     """The mean of 1 minus the cosine. A cell counts by its target's length, which is 0 where no picture lies."""
-    reduced = features.dtype != torch.float32
-    with torch.autocast(features.device.type, features.dtype if reduced else None, reduced, cache_enabled=False):
+    if features.dtype == torch.float32:
         guess = layers(features)
+    else:
+        with torch.autocast(features.device.type, features.dtype, cache_enabled=False):
+            guess = layers(features)
     guess = guess.permute(0, 2, 3, 1).float()
     if maps.shape[-1] != features.shape[-1]:
         maps = functional.avg_pool2d(maps, maps.shape[-1] // features.shape[-1])

@@ -6,6 +6,7 @@ import time
 from contextlib import nullcontext
 from copy import copy, deepcopy
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from ultralytics.utils import DEFAULT_CFG, RANK
 from ultralytics.utils.patches import override_configs
 from ultralytics.utils.torch_utils import unwrap_model
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, examples
 from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, patches, student, teacher
 from pipeline.yolo.batches.loader import BatchLoader, BatchMaker, pictures_of
 from pipeline.yolo.checkpoints import Checkpoint, Epoch
@@ -145,6 +146,13 @@ class FireTrainer(DetectionTrainer):
         loader = BatchLoader(dataset, self._maker(dataset), batch_size, self.args, RANK, self.world_size)
         loader.sampler.set_epoch(self.start_epoch)
         return loader
+
+    def build_dataset(self, img_path: str, mode: str = "train", batch: int | None = None) -> Any:
+        dataset = super().build_dataset(img_path, mode, batch)
+        if mode == "train" and len(dataset) < len(self.job.images):
+            refused = sorted({self.out / name for name in self.job.images} - {*map(Path, dataset.im_files)})
+            log.warning("Ultralytics can't read %d images, and trains without: %s.", len(refused), examples(refused))
+        return dataset
 
     def _maker(self, dataset: Any) -> BatchMaker:
         unlabelled = [self.out / name for name in self.job.unlabelled]
