@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 from helpers import (
     FIRESIGHT,
     clean_environment,
@@ -20,31 +19,12 @@ from helpers import (
     snapshot,
     tracing,
     wait_for,
-    write,
-    write_image,
 )
+from training import encoder, record, same, tensors, tiny, words
 
-from pipeline import machine
-from pipeline.data.scenes import film, write_scenes
-from pipeline.yolo import checkpoints, cpu, trainer, weights
+from pipeline.yolo import weights
 
-
-@pytest.fixture(scope="module")
-def tiny(demo, tmp_path_factory):
-    data = write_scenes(tmp_path_factory.mktemp("tiny"), {"train": 16, "val": 6, "test": 6}, 96, 1)
-    return {"data": data, "model": demo.weights, "imgsz": 64, "batch": 8, "epochs": 2}
-
-
-def words(keys, **changes):
-    return [f"{key}={value}" for key, value in (keys | changes).items()]
-
-
-def tensors(path):
-    return checkpoints.load(path)[0].state_dict()
-
-
-def same(first, second):
-    return all(torch.equal(first[key], second[key]) for key in first)
+__all__ = ["encoder", "tiny"]  # fixtures
 
 
 def test_the_demo(demo):
@@ -56,28 +36,39 @@ def test_the_demo(demo):
     assert all(
         (demo.out / name).exists() for name in ("report.html", "audit.html", "last.pt", "detect/annotated/fire.mp4")
     )
-    assert not demo.text or all(
-        text in demo.text for text in ("no use on real fires", "data=dfire", "Expected duration")
-    )
+
+
+def test_the_demo_says_what_to_do_next(demo):
+    if demo.text is None:
+        pytest.skip("a demo given with --demo has no recorded output")
+    for text in ("Expected duration", "no use on real fires", "data=dfire", "annotated"):
+        assert text in demo.text
 
 
 def test_the_demo_attempts_no_connection(demo):
+    if demo.text is None:
+        pytest.skip("a demo given with --demo has no recorded trace")
     assert network_attempts(demo.trace) == []
 
 
 def test_run_and_detect_attempt_no_connection_and_leave_the_data_alone(tiny, tmp_path):
     before = snapshot(tiny["data"].parent)
-    environment = clean_environment(ULTRALYTICS_API_KEY="not-a-key", FIRESIGHT_CACHE=str(tmp_path / "fresh"))
+    caches = {"FIRESIGHT_CACHE": str(tmp_path / "fresh"), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    environment = clean_environment(ULTRALYTICS_API_KEY="not-a-key", **caches)
+    tracked = ["tracker=mlflow"]
     detect = [
         "detect",
         f"model={tmp_path / 'run/last.pt'}",
         f"source={tiny['data'].parent}",
         f"out={tmp_path / 'found'}",
     ]
-    for step in (["run", *words(tiny), f"out={tmp_path / 'run'}"], detect):
+    for step in (["run", *words(tiny, preset="fire", second_look="false", out=tmp_path / "run"), *tracked], detect):
         done = command(*step, prefix=tracing(tmp_path / "trace"), env=environment)
         assert done.returncode == 0 and snapshot(tiny["data"].parent) == before, done.stderr
         assert network_attempts(tmp_path / "trace") == []
+    assert "Trained without the teacher" in (tmp_path / "run/report.html").read_text()
+    [final] = (tmp_path / "run/mlruns").rglob("test_map50")
+    assert float(final.read_text().split()[1]) == load(tmp_path / "run/metrics.json")["protocols"]["coco"]["map50"]
 
 
 def test_checkpoints_load_in_plain_ultralytics(demo, tmp_path):
@@ -101,10 +92,8 @@ def test_options_take_effect_or_are_refused(cli, tiny):
     out = cli("train", **tiny, lr0=0.0004, warmup_epochs=0, freeze=2, amp=False).out
     assert load(out / "run.json")["history"][0]["lr"] == pytest.approx(0.0004)
     start, end = tensors(tiny["model"]), tensors(out / "last.pt")
-    assert [torch.equal(start[key], end[key]) for key in ("model.1.conv.weight", "model.3.conv.weight")] == [
-        True,
-        False,
-    ]
+    assert start["model.1.conv.weight"].equal(end["model.1.conv.weight"])
+    assert not start["model.3.conv.weight"].equal(end["model.3.conv.weight"])
     for option in (
         {"mosaic": 7},
         {"optimizer": "Lion"},
@@ -112,6 +101,8 @@ def test_options_take_effect_or_are_refused(cli, tiny):
         {"copy_paste": 0.5},
         {"freeze": 99},
         {"lr0": "fast"},
+        {"fraction": 0},
+        {"step": "graph"},
     ):
         assert next(iter(option)) in cli("train", **tiny, **option, code=2).error
 
@@ -122,15 +113,34 @@ def test_weights_that_cannot_be_had_name_the_choices(cli, tiny, monkeypatch):
     assert "yolov8n.pt" in result.error and "model=yolov8n.yaml" in result.error and not result.out.exists()
 
 
-def test_nan_is_never_saved(cli, tiny, monkeypatch):
-    real = trainer.FireTrainer.preprocess_batch
+def disturb_second_epoch(monkeypatch, change):
+    """`change` gets each batch's images, on either step."""
+    from pipeline.yolo.trainer import FireTrainer
 
-    def poisoned(self, batch):
-        batch = real(self, batch)
-        return batch | {"img": batch["img"] * np.nan} if self.epoch == 1 else batch
+    real = FireTrainer.in_memory_order
+    monkeypatch.setattr(
+        FireTrainer, "in_memory_order", lambda self, images: real(self, change(images) if self.epoch == 1 else images)
+    )
 
-    monkeypatch.setattr(trainer.FireTrainer, "preprocess_batch", poisoned)
-    result = cli("train", **tiny, code=2)
+
+@pytest.mark.parametrize("step", ["fixed", "ordinary"])
+def test_running_out_of_gpu_memory_loses_nothing(cli, tiny, monkeypatch, step):
+    import torch
+
+    def fill_memory(_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    with monkeypatch.context() as patch:
+        disturb_second_epoch(patch, fill_memory)
+        stopped = cli("train", **tiny, step=step, code=2)
+    assert "ran out of memory at batch=8" in stopped.error and "batch=4" in stopped.error
+    assert cli("train", resume=stopped.out, batch=4, out=None).text.count("Epoch ") == 1
+
+
+@pytest.mark.parametrize("step", ["fixed", "ordinary"])
+def test_nan_is_never_saved(cli, tiny, monkeypatch, step):
+    disturb_second_epoch(monkeypatch, lambda images: images * np.nan)
+    result = cli("train", **tiny, step=step, code=2)
     assert "NaN in epoch 2" in result.error
     assert all(
         value.isfinite().all() for name in ("best.pt", "last.pt") for value in tensors(result.out / name).values()
@@ -138,15 +148,16 @@ def test_nan_is_never_saved(cli, tiny, monkeypatch):
 
 
 @pytest.mark.parametrize(("how", "preset"), [(signal.SIGINT, "laptop"), (signal.SIGKILL, "fire")])
-def test_resume_after_a_stop_during_a_checkpoint_write(cli, tiny, tmp_path, how, preset):
+def test_resume_after_a_stop_during_a_checkpoint_write(cli, tiny, encoder, tmp_path, how, preset):
     out = tmp_path / "it's a run"
-    with running([*FIRESIGHT, "train", *words(tiny, preset=preset, epochs=8, out=out)]) as process:
+    teacher = encoder if preset == "fire" else "false"
+    with running([*FIRESIGHT, "train", *words(tiny, preset=preset, teacher=teacher, epochs=8, out=out)]) as process:
         wait_for(lambda: (out / "last.pt").exists())
         while not list(out.glob(".*.pt.*.part")):
             assert process.poll() is None
         process.send_signal(how)
         process.wait(30)
-    done = checkpoints.load(out / "last.pt")[1]["firesight"]["history"]
+    done = record(out / "last.pt").history
     assert "keeps its settings" in cli("train", resume=out, epochs=9, out=None, code=2).error
     text = cli("train", resume=out, out=None).text
     history = load(out / "run.json")["history"]
@@ -156,82 +167,58 @@ def test_resume_after_a_stop_during_a_checkpoint_write(cli, tiny, tmp_path, how,
 
 
 def test_run_resumes_after_a_full_disk_without_redoing_stages(cli, tiny, tmp_path, monkeypatch):
-    from pipeline.stages import crosscheck
+    from pipeline.stages import crosscheck, evaluate
 
     out, limit = tmp_path / "run", partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20_000_000, 20_000_000))
-    done = command("run", *words(tiny, out=out), preexec_fn=limit)
+    done = command("run", *words(tiny, second_look="false", out=out), preexec_fn=limit)
     assert done.returncode == 2 and "disk is full" in done.stderr and "resume=" in done.stdout
     audit = snapshot(out)[out / "audit.json"]
     with monkeypatch.context() as patch:
-        patch.setattr(crosscheck, "crosscheck", lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        patch.setattr(crosscheck, "main", lambda *_: os.kill(os.getpid(), signal.SIGINT))
         cli("run", resume=out, out=None, code=130)
     before = snapshot(out)
-    cli("run", resume=out, out=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(evaluate, "main", lambda *_, **__: os.kill(os.getpid(), signal.SIGINT))
+        cli("run", resume=out, out=None, min_map=0.01, code=130)
     after = snapshot(out)
     assert all(
         after[out / name] == before[out / name] for name in ("best.pt", "export/model.json", "export/network_int8.bin")
     )
-    assert after[out / "audit.json"] == audit and (out / "report.html").exists()
+    assert after[out / "audit.json"] == audit
+
+    # A key of a finished stage makes that stage run again.
+    assert "min_map=0.99" in cli("run", resume=out, out=None, target_recall=0.5, min_map=0.99, code=1).error
+    assert "50%" in load(out / "export/model.json")["thresholds"]["rule"] and (out / "report.html").exists()
+    assert snapshot(out)[out / "best.pt"] == before[out / "best.pt"]
 
 
-def test_the_hardest_negatives_are_picked(cli, tiny, tmp_path):
-    quiet, *_, burning = film(4, 128, 96, 0)
-    for name, pixels in (("a", quiet), ("looks like fire", burning), ("z", quiet[::-1].copy())):
-        write_image(tmp_path / "negatives" / f"{name}.jpg", pixels)
-    out = cli("train", **tiny | {"epochs": 1}, negatives=tmp_path / "negatives", hardest=1).out
-    assert [(path.name, path.read_text()) for path in (out / "dataset/labels/train/negatives").iterdir()] == [
-        ("looks like fire.txt", "")
-    ]
-
-
-def test_two_processes_train_one_model_under_torchrun(tiny, tmp_path):
+def test_two_processes_train_one_model_under_torchrun(tiny, encoder, tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    launch += [f"--master-port={free_port()}", "-m", "pipeline", "train", *words(tiny, out=tmp_path / "run")]
+    launch += [f"--master-port={free_port()}", "-m", "pipeline", "train"]
+    launch += words(tiny, teacher=encoder, step="fixed", out=tmp_path / "run")
     done = subprocess.run(
         launch, capture_output=True, text=True, timeout=300, env=clean_environment(GLOO_SOCKET_IFNAME="lo")
     )
     assert done.returncode == 0, done.stderr[-3000:]
+    assert done.stdout.count("step=fixed doesn't go with several processes") == 1
     assert done.stdout.count("Epoch ") == 2 and not same(tensors(tmp_path / "run/last.pt"), tensors(tiny["model"]))
 
 
-def test_the_trainer_survives_being_rebuilt_in_ultralytics_own_worker(cli, tiny):
+def test_the_trainer_survives_being_rebuilt_in_ultralytics_own_worker(cli, tiny, monkeypatch):
     from ultralytics.utils.dist import generate_ddp_command
 
-    out = cli("prepare", data=tiny["data"]).out
-    settings = {"data": str(out / "data.yaml"), "model": str(tiny["model"]), "imgsz": 64, "epochs": 1, "plots": False}
-    _, script = generate_ddp_command(
-        trainer.FireTrainer(overrides=settings | {"save_dir": str(out / trainer.SCRATCH), "device": "cpu"})
-    )
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert (out / "best.pt").exists() and (out / "audit.json").exists()
+    from pipeline.yolo.trainer import FireTrainer
 
+    logs = []
 
-def test_early_stopping_nms_equals_nms():
-    from torchvision.ops import nms
+    def in_worker(trainer):
+        launch, _ = generate_ddp_command(trainer)
+        launch[launch.index("--nproc_per_node") + 1] = "2"
+        environment = clean_environment(GLOO_SOCKET_IFNAME="lo")
+        done = subprocess.run(launch, capture_output=True, text=True, env=environment, timeout=300)
+        assert done.returncode == 0, done.stderr[-3000:]
+        logs.append(done.stdout)
 
-    generator = torch.Generator().manual_seed(0)
-    corners = torch.rand(3000, 2, generator=generator) * 100
-    boxes, scores = torch.hstack([corners, corners + 30]), torch.rand(3000, generator=generator)
-    for count in (5, 100, 2000):
-        assert torch.equal(cpu.first_survivors(boxes, scores, 0.5, count)[:count], nms(boxes, scores, 0.5)[:count])
-
-
-def test_container_limits_are_respected(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "CGROUP", tmp_path)
-    write(tmp_path / "cpu.max", "max 100000")
-    assert machine.cpu_count() == len(os.sched_getaffinity(0))
-    write(tmp_path / "cpu.max", "50000 100000")
-    write(tmp_path / "memory.max", "1000000")
-    assert machine.cpu_count() == 1 and machine.free_memory() < 1_000_000
-
-
-def test_images_are_cached_only_when_they_fit(cli, tiny, monkeypatch):
-    caches, real = [], trainer.FireTrainer.final_eval
-    monkeypatch.setattr(
-        trainer.FireTrainer, "final_eval", lambda self: (caches.append(self.train_loader.dataset.cache), real(self))
-    )
-    for free in (10**9, 10**4):
-        monkeypatch.setattr(trainer, "free_memory", lambda free=free: free)
-        cli("train", **tiny | {"epochs": 1})
-    assert caches == ["ram", None]
+    monkeypatch.setattr(FireTrainer, "train", in_worker)
+    out = cli("train", **tiny | {"epochs": 1}).out
+    assert logs[0].count("Epoch   1/1") == 1 and record(out / "best.pt").seen and (out / "audit.json").exists()

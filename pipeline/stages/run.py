@@ -16,15 +16,20 @@ from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 from pipeline.evaluation import picking
 from pipeline.evaluation.thresholds import Rule
-from pipeline.files import read_json, read_text, write_whole
+from pipeline.files import read_text, write_whole
 from pipeline.inference.second_look.fitting import find_for
 from pipeline.model_paths import MANIFEST
 from pipeline.runs import Result, Run, is_leader
 from pipeline.stages import crosscheck, evaluate, export, train
+from pipeline.stages.crosscheck import CrosscheckResult
+from pipeline.stages.evaluate import EvaluateResult
 from pipeline.video.negatives import negative_images
+from pipeline.yolo.tracking import Tracker
 
 EXPORT_KEYS = ("target_recall", "false_alarm_budget", "fire_classes", "second_look")
-EXPORTED_WITH = ".exported_with"  # those keys' values, so that a resumed run knows whether its export still holds
+EVALUATE_KEYS = ("fire_classes", "min_map", "min_map50")
+EXPORT, TEST_NEGATIVES = "export", "test_negatives"
+EXPORTED_WITH = ".exported_with"  # EXPORT_KEYS' values, so that a resumed run knows whether its export still holds
 log = logging.getLogger(__name__)
 
 
@@ -41,29 +46,75 @@ class Config(train.Config, ThresholdKeys, SecondLookKeys, MinimumKeys):
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class RunResult(Result):
+    """Each stage's own result, and the main ones of their figures. `model=` accepts `out`."""
+
+    training: train.TrainResult
+    crosscheck: CrosscheckResult
+    evaluation: EvaluateResult
+
+    @property
+    def model(self) -> Path:
+        """The export folder."""
+        return self.out / EXPORT
+
+    @property
+    def report(self) -> Path | None:
+        return self.evaluation.report
+
+    @property
+    def map50(self) -> float | None:
+        """Of the export on test, or on val if there is no test split, without the images that leak."""
+        return self.evaluation.map50
+
+    @property
+    def map(self) -> float | None:
+        return self.evaluation.map
+
+    def check(self) -> None:
+        self.crosscheck.check()
+        self.evaluation.check()
+
+    def figures(self) -> dict[str, float | None]:
+        """On val: choosing among runs by their test scores would spoil those."""
+        return self.training.figures()
+
+
 def main(config: Config, run: Run) -> Result:
-    if not is_leader():
-        return train.follow(config, run)
+    """A RunResult, except in the other processes of a torchrun."""
+    return run_stages(config, run) if is_leader() else train.follow(config, run)
+
+
+def run_stages(config: Config, run: Run) -> RunResult:
     rule = Rule(config.target_recall, config.false_alarm_budget, config.fire_classes)
-    find_for(config.second_look)
     check = partial(_check_later_stages, config, rule, negative_images(config.test_negatives))
+    find_for(config.second_look)
     if run.record.history is None:
         log.info("== Prepare and train")
-        run.show(train.train(config, run, check, may_download_teacher=config.second_look != "false"))
+        run.show(train.train(config, run, lambda *given: check(*given).notes, config.second_look))
+    training = train.TrainResult.load(run.out)
+    negatives = check(train.staged_parts(run.out), training.seen())
     _export(config, run)
-    out = run.out
-    shared = {"data": str(out / "data.yaml"), "device": config.device, "model": str(out / "export")}
-    if not (out / crosscheck.FILE_NAME).exists():
+    inputs = {"model": run.out / EXPORT, "data": str(training.data), "device": config.device}
+    if not (run.out / crosscheck.FILE_NAME).exists():
         log.info("\n== Cross-check")
-        crosscheck.crosscheck(defaults("crosscheck", crosscheck.Config, **shared), out)
-    agreement = read_json(out / crosscheck.FILE_NAME)
+        run.show(crosscheck.main(defaults("crosscheck", crosscheck.Config, **inputs), run))
+
     log.info("\n== Evaluate")
-    negatives = next(iter(config.test_negatives), None)
-    settings = defaults("evaluate", evaluate.Config, **shared, negatives=negatives, fire_classes=config.fire_classes)
-    evaluate.evaluate(settings, run, agreement)
-    crosscheck.require_agreement(agreement)
-    evaluate.require_minimum(read_json(out / evaluate.FILE_NAME), config.min_map, config.min_map50)
-    return Result(out=run.out)
+    # Training noted those that it knew of, but a resumed run may have been given other negatives.
+    earlier = [note for note in run.record.left_out or [] if TEST_NEGATIVES not in note]
+    run.note(left_out=[*earlier, *negatives.notes] or None)
+    keys = {key: getattr(config, key) for key in EVALUATE_KEYS}
+    keys["negatives"] = negatives.paths if negatives.notes else config.test_negatives
+    keys["second_look"] = "false" if config.second_look == "false" else "auto"  # the export has its own encoder
+    evaluation = evaluate.main(defaults("evaluate", evaluate.Config, **inputs, **keys), run)
+    assert isinstance(evaluation, EvaluateResult)
+    result = RunResult(out=run.out, training=training, crosscheck=CrosscheckResult.load(run.out), evaluation=evaluation)
+    figures = {key: getattr(evaluation, key) for key in ("map50", "map", "fires_caught", "false_alarms")}
+    final = {f"final/{evaluation.metrics.split}_{key}": value for key, value in figures.items()}
+    Tracker(config.tracker, run.out).log(final, len(training.history), is_final=True)
+    return result
 
 
 def _check_later_stages(
@@ -79,11 +130,11 @@ def _check_later_stages(
     if not test_negatives:
         return picking.Kept([], [])
     used = seen | SeenImages.of_paths([*parts["train"].image_paths(), *parts["val"].image_paths()])
-    return picking.apart_from(test_negatives, used, "test_negatives", "images of training or val")
+    return picking.apart_from(test_negatives, used, TEST_NEGATIVES, "images of training or val")
 
 
 def _export(config: Config, run: Run) -> None:
-    folder = run.out / "export"
+    folder = run.out / EXPORT
     stamp = run.out / EXPORTED_WITH
     keys = {key: getattr(config, key) for key in EXPORT_KEYS}
     if (folder / MANIFEST).exists() and stamp.exists() and read_text(stamp) == repr(keys):

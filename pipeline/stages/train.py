@@ -38,8 +38,9 @@ if TYPE_CHECKING:
     from pipeline.yolo.checkpoints import Epoch
 
 HISTORY = "training.csv"
-# Given the splits and what else the model will have seen, it may refuse before anything is written.
-Check = Callable[[Mapping[str, LabelSet], SeenImages], object]
+# Given the splits and what else the model will have seen, it may refuse before anything is written,
+# and returns notes on what will be left out.
+Check = Callable[[Mapping[str, LabelSet], SeenImages], list[str]]
 log = logging.getLogger(__name__)
 
 
@@ -91,6 +92,12 @@ class TrainResult(Result):
         """The staged data.yaml, with the very splits that training used."""
         return self.out / "data.yaml"
 
+    def seen(self) -> SeenImages:
+        """What this model, and those that it started from, were trained on."""
+        from pipeline.yolo.checkpoints import read_record
+
+        return read_record(self.weights).seen_images(self.weights)
+
     def figures(self) -> dict[str, float | None]:
         return {"val mAP50-95": self.map, "val mAP50": self.map50}
 
@@ -118,7 +125,8 @@ def main(config: Config, run: Run) -> Result:
     return train(config, run) if is_leader() else follow(config, run)
 
 
-def train(config: Config, run: Run, check: Check | None = None, may_download_teacher: bool = True) -> TrainResult:
+def train(config: Config, run: Run, check: Check | None = None, second_look: str = "auto") -> TrainResult:
+    """`second_look` is that key of `run`, which says where the teacher may come from."""
     device = resolve_device(config.device)
     check_machine(config.options, config.step, device)
     tracker = Tracker(config.tracker, run.out)
@@ -128,7 +136,7 @@ def train(config: Config, run: Run, check: Check | None = None, may_download_tea
         if check:
             check(staged_parts(run.out), SeenImages.from_bytes(work.seen, run.out / job.FILE_NAME))
     else:
-        work = _begin(config, run, check, may_download_teacher)
+        work = _begin(config, run, check, second_look)
     tracker.start(run.record.config)
     for_now = {"step": config.step, "tracker": config.tracker, "log_level": log.getEffectiveLevel()}
     write_document(run.out / job.FILE_NAME, msgspec.structs.replace(work, **for_now))
@@ -152,7 +160,7 @@ def staged_parts(out: Path) -> dict[str, LabelSet]:
     return {split: data.read(split) for split in data.splits}
 
 
-def _begin(config: Config, run: Run, check: Check | None, may_download_teacher: bool) -> job.Job:
+def _begin(config: Config, run: Run, check: Check | None, second_look: str) -> job.Job:
     """Nothing is written until every check has passed."""
     is_staged = (run.out / findings.FILE_NAME).exists()
     if not is_staged:
@@ -161,7 +169,7 @@ def _begin(config: Config, run: Run, check: Check | None, may_download_teacher: 
     unlabelled = negative_images(config.unlabelled)
     last = run.out / "last.pt"  # without a Job, it is of a run that release 0.1 began
     start = Start(last) if last.exists() else find_start(config.model, config.start_from)
-    teacher = choose_teacher(config.teacher, bool(unlabelled), config.options, may_download_teacher)
+    teacher = choose_teacher(config.teacher, bool(unlabelled), config.options, second_look)
 
     from pipeline.yolo import fitting
 
@@ -174,10 +182,10 @@ def _begin(config: Config, run: Run, check: Check | None, may_download_teacher: 
     parts = dataset.parts() if dataset else staged_parts(run.out)
     held_out = [path for split in ("val", "test") if split in parts for path in parts[split].image_paths()]
     usable = picking.apart_from(unlabelled, SeenImages.of_paths(held_out), "unlabelled", "val or test images")
+    left_out = [teacher.left_out, *usable.notes] if teacher.left_out else usable.notes
     if check:
-        check(parts, origin.seen | SeenImages.of_paths(usable.paths))
+        left_out = [*left_out, *check(parts, origin.seen | SeenImages.of_paths(usable.paths))]
 
-    left_out = [*filter(None, [teacher.left_out]), *usable.notes]
     for note in left_out:
         log.warning("%s", note)
     run.note(weights=run.record.weights or str(start), left_out=left_out or None)

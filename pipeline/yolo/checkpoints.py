@@ -10,6 +10,7 @@ from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 
 from pipeline.boxes import Merging
+from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
 from pipeline.files import write_whole
 from pipeline.metrics.operating import Thresholds
@@ -30,6 +31,12 @@ class Record(Stored, frozen=True, tag=1, omit_defaults=True):
     seen: bytes | None = None  # SeenImages, of this training and of all that it started from
     trained_on: str | None = None  # what release 0.1 has in place of `seen`: digests of the training files
     lessons: bytes = b""  # what `teach` taught the model that training started from
+
+    def seen_images(self, where: object) -> SeenImages:
+        """`where` names the checkpoint in an error."""
+        if self.seen:
+            return SeenImages.from_bytes(self.seen, where)
+        return SeenImages.from_digests(self.trained_on or "")
 
 
 def load(path: Path | str) -> tuple[DetectionModel, Checkpoint]:

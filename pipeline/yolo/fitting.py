@@ -57,7 +57,7 @@ def open_start(start: Start, with_teacher: bool) -> Origin:
             raise InputError(f"{start.weights} fits not even the first layer of {start}. Give one of the same scale.")
         log.info("%s fills the first %d of %d layers.", start.weights, filled, len(model.model))
     record = checkpoints.record(checkpoint, start.weights)
-    seen = seen_by(record, start.weights)
+    seen = record.seen_images(start.weights)
     lessons = record.lessons
     # A taught model's folder knows more than its checkpoint.
     if start.folder and (taught := start.folder / seen_images.FILE_NAME).is_file():
@@ -67,12 +67,6 @@ def open_start(start: Start, with_teacher: bool) -> Origin:
     if lessons:
         log.info("The lessons that this model was taught carry over, and export applies them.")
     return Origin(architecture, start.weights, seen, lessons)
-
-
-def seen_by(record: checkpoints.Record, where: object) -> SeenImages:
-    if record.seen:
-        return SeenImages.from_bytes(record.seen, where)
-    return SeenImages.from_digests(record.trained_on or "")
 
 
 def new_job(

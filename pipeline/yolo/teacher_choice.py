@@ -16,8 +16,11 @@ class TeacherChoice:
     left_out: str | None = None  # why `auto` came to none
 
 
-def choose_teacher(choice: str, is_needed: bool, options: Mapping[str, Any], may_download: bool) -> TeacherChoice:
-    """`choice` is auto, true, false or a folder. Only auto goes on without a teacher, unless one `is_needed`."""
+def choose_teacher(choice: str, is_needed: bool, options: Mapping[str, Any], second_look: str) -> TeacherChoice:
+    """`choice` is auto, true, false or a folder. Only auto goes on without a teacher, unless one `is_needed`.
+
+    Both use one encoder, so auto follows `second_look`: it takes that folder, or with false downloads nothing.
+    """
     if choice == "false":
         return TeacherChoice()
     is_optional = choice == "auto" and not is_needed
@@ -25,8 +28,9 @@ def choose_teacher(choice: str, is_needed: bool, options: Mapping[str, Any], may
         if is_optional:
             return TeacherChoice(left_out=f"Trained without the teacher, whose maps can't follow {obstacle}.")
         raise InputError(f"The teacher's maps can't follow {obstacle}. Leave that out, or give teacher=false.")
+    source = second_look if choice == "auto" and second_look != "false" else choice
     try:
-        return TeacherChoice(find_encoder(choice, download=may_download))
+        return TeacherChoice(find_encoder(source, download=choice != "auto" or second_look != "false"))
     except EncoderUnavailable as error:
         if not is_optional:
             raise

@@ -1,5 +1,0 @@
-"""The former name of `patches`."""
-
-import ultralytics  # noqa: F401
-
-from pipeline.yolo import patches  # noqa: F401
