@@ -16,6 +16,7 @@ from pipeline.data.audit.findings import read_audit
 from pipeline.data.audit.seen import SeenImages
 from pipeline.data.staging import images_folder
 from pipeline.errors import InputError
+from pipeline.model_paths import LESSONS
 from pipeline.yolo import architectures, checkpoints, job, student
 from pipeline.yolo.architectures import Architecture
 from pipeline.yolo.checkpoints import Epoch
@@ -24,7 +25,6 @@ from pipeline.yolo.trainer import FireTrainer
 from pipeline.yolo.weights import Start
 
 SCRATCH = ".ultralytics"  # its own folder, because a multi-GPU launch deletes it
-LESSONS = "second_look_lessons.npz"
 log = logging.getLogger(__name__)
 
 
