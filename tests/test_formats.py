@@ -1,6 +1,7 @@
 """What labelling tools write, and what we write for them. Every image is 100x80 with one fire at BOX."""
 
 import json
+import shutil
 import zipfile
 from xml.etree import ElementTree
 
@@ -339,6 +340,15 @@ def test_prelabels_come_back(drafted, name):
     export = write(drafted / f"export-{name}", (drafted / "prelabels" / name).read_bytes())
     assert_drafted(export)
     assert "model_labelled" not in findings(export)
+
+
+def test_an_export_in_the_folder_replaces_the_draft(drafted, tmp_path_factory):
+    corrected = f'<image name="yard é&amp;1.jpg"/><image name="clear.jpg">{CVAT_BOX}</image>'
+    write(drafted / "annotations.xml", cvat(corrected))
+    write(drafted / "run.json", {})
+    archive = shutil.make_archive(tmp_path_factory.mktemp("zip") / "set", "zip", drafted.parent, drafted.name)
+    for path in (drafted, archive):
+        assert boxes_by_image(path) == {"yard é&1.jpg": [], "clear.jpg": [BOX]} and not findings(path)
 
 
 def test_cvat_prelabels_have_what_its_importer_asks_for(drafted):

@@ -101,6 +101,13 @@ def test_labels_that_were_renamed_apart_from_their_images(tmp_path):
         read(root)
 
 
+def test_a_broken_link_to_a_label_file_is_not_a_missing_label(tmp_path):
+    root = make(yolo_dataset(tmp_path, count=1), "images/train/a.jpg")
+    (root / "labels/train/a.txt").symlink_to(tmp_path / "gone.txt")
+    with pytest.raises(OSError, match=r"a\.txt"):
+        read(root)
+
+
 def test_an_empty_label_file_does_not_hide_a_full_one(tmp_path):
     root = make(yolo_dataset(tmp_path, count=1), "images/train/train0.txt")
     write(root / "labels/train/train0.txt", "")
@@ -279,6 +286,28 @@ def test_two_exports_of_the_same_images_are_refused(tmp_path):
     with pytest.raises(InputError, match="both label"):
         read(tmp_path)
     assert box_count(tmp_path / "monday.json") == 1
+
+
+def test_folders_of_one_role_keep_their_own_labels(tmp_path):
+    make(tmp_path, "images/a.jpg", "images/a.txt", "photos/a.jpg", "photos/b.jpg", "photos/b.txt")
+    write(tmp_path / "photos/a.txt", "")
+    labels = read(tmp_path)[""]
+    assert [labels.files[image] for image in labels.boxes.images] == ["images/a.jpg", "photos/b.jpg"]
+
+
+def test_masks_among_the_labels_are_no_images(tmp_path):
+    make(tmp_path, "images/a.jpg", "labels/a.txt", "labels/a.png", "annotations/a.png")
+    assert read(tmp_path)[""].paths == [tmp_path / "images/a.jpg"]
+    assert findings(tmp_path) == {"unlisted_images": ["a.png", "a.png"]}
+
+
+@pytest.mark.parametrize("labels", ["{}/labels.json", "annotations/{}.json"])
+def test_each_videos_file_takes_its_own_frames(tmp_path, labels):
+    for video, width in (("dock", 10), ("yard", 20)):
+        make(tmp_path, f"{video}/0.jpg")
+        write(tmp_path / labels.format(video), coco_document(["0.jpg"], bbox=(0, 0, width, 10)))
+    found = read(tmp_path)[""]
+    assert (found.files, found.boxes.xyxy[:, 2].tolist()) == (["dock/0.jpg", "yard/0.jpg"], [10, 20])
 
 
 def test_images_outside_the_descriptions_folder(tmp_path):

@@ -21,12 +21,12 @@ def _words(text: str) -> frozenset[str]:
 
 _FLAME = _words(
     "fire fires flame flames flaming burning burn blaze wildfire wildfires bushfire campfire bonfire "
-    "fuego fuegos llama llamas incendio incendios fogo chama chamas feu flamme flammes flammen incendie feuer brand "
-    "fuoco fiamma fiamme vuur brann ogien pozar ates yangin alev api kebakaran lua chay huo huoyan "
+    "fuego fuegos incendio incendios fogo chama chamas feu flamme flammes flammen incendie feuer inferno "
+    "fuoco fiamma fiamme vuur brann ogien pozar yangin alev kebakaran huo huoyan "
     "огонь пламя пожар вогонь 火 火焰 明火 火灾 火災 火苗 火光 炎 火事 불 화재 화염"
 )
 _SMOKE = _words(
-    "smoke smokes smoky smoldering smouldering fumes humo fumaca fumo fumee rauch rook dym duman asap khoi yanwu "
+    "smoke smokes smoky smoldering smouldering fumes humo fumaca fumo fumee rauch dym duman yanwu "
     "дым дим 烟 烟雾 煙 煙霧 浓烟 黑烟 白烟 연기"
 )
 _NEGATIONS = _words("no non not without none free less sin sem sans kein ohne bukan tanpa нет без не")
@@ -50,7 +50,7 @@ _NOT_FIRE = _words(
     "reflection glare other others tree building chimney"
 )
 _PLACEHOLDERS = _words("class cls label category item object objects obj target")
-_STEMS = re.compile("fire|flame|smok|burn|火|烟|煙")
+_STEMS = re.compile("fire|flam|smok|burn|火|烟|煙|^(ember|spark|explosion|plume|hotspot|combust|ignit)")
 
 
 def meaning_of(name: str) -> Meaning:

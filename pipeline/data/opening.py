@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.data.classes import Renames
+from pipeline.data.formats import DESCRIBED
 from pipeline.data.formats.base import LabelFormat
 from pipeline.data.labelset import UNSPLIT, LabelSet, merge_findings
 from pipeline.data.layout.survey import Survey, survey
@@ -83,5 +84,5 @@ class Data:
 
     def _marked(self, labels: LabelSet) -> LabelSet:
         description = self._survey.source.description
-        is_marked = description and description.is_model_labelled and not self.format.scored_as_written
+        is_marked = description and description.is_model_labelled and self.format == DESCRIBED
         return labels.noting("model_labelled", [str(self.path)] if is_marked else [])

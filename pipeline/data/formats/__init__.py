@@ -16,6 +16,7 @@ FORMATS: tuple[LabelFormat, ...] = (
     csv_table.FORMAT,
     yolo.FORMAT,
 )
+DESCRIBED = yolo.FORMAT  # the one that a data.yaml speaks of
 
 
 def formats_for(path: Path) -> list[LabelFormat]:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
@@ -13,7 +14,7 @@ import msgspec
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.data.formats.base import PRELABELS, Hints, LabelFormat, head
+from pipeline.data.formats.base import HEAD_BYTES, PRELABELS, Hints, LabelFormat, head
 from pipeline.data.formats.shapes import number, refuse_score, turned
 from pipeline.data.json_text import collector_paused, decode, json_bytes
 from pipeline.data.labelset import LabelSet, concatenate
@@ -53,6 +54,17 @@ class Document(msgspec.Struct):
     annotations: list[Annotation]
 
 
+class PlainAnnotation(Annotation, gc=False):
+    """Most files have no scores or attributes. The decoder checks that for nothing; a pass over them would not."""
+
+    score: None = None
+    attributes: None = None
+
+
+class PlainDocument(Document):
+    annotations: list[PlainAnnotation]  # type: ignore[assignment]
+
+
 def recognises(path: Path) -> bool:
     """COCO's own download has keypoints and stuff for the same images beside the instances."""
     start = head(path)
@@ -86,9 +98,12 @@ def bboxes(items: Sequence[Any]) -> Array:
 def read_coco(path: Path, scored: bool = False) -> LabelSet:
     """Labels as written, images in order of id as pycocotools takes them. `scored` files hold predictions."""
     text = json_bytes(path)
-    if text[:100].lstrip().startswith(b"["):
+    start = text[:HEAD_BYTES].lstrip()
+    if start.startswith(b"[") and b'"image_id"' in start:
         raise InputError(f"{path} is a list of results, not labels. Are labels= and predictions= swapped?")
-    document: Document = decode(text, Document, path)
+    if start.startswith(b"[") or (start.startswith(b"{") and not any(key in text for key in _TOP_KEYS)):
+        raise InputError(f"{path} is JSON in no known format. COCO's has images, categories and annotations.")
+    document = _document(text, path, scored)
     images = sorted(document.images, key=lambda image: (isinstance(image.id, str), image.id))
     annotations = document.annotations
     categories = _real_categories(document)
@@ -105,11 +120,6 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
 
     if scored and any(annotation.score is None for annotation in annotations):
         raise InputError(f"{path}: an annotation has no score. AP needs a confidence for every box; are these labels?")
-    if not scored and any(map(attrgetter("score"), annotations)):
-        for annotation in annotations:
-            refuse_score(annotation.score, path)
-    if any(map(attrgetter("attributes"), annotations)):
-        _turn_boxes(annotations, path)
     xywh = bboxes(annotations)
     for side in xywh.T[2:]:
         side.clip(0, out=side)  # a negative side overlaps nothing
@@ -136,6 +146,21 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
     )
 
 
+def _document(text: bytes, path: Path, scored: bool) -> Document:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return msgspec.json.decode(text, type=PlainDocument, strict=False)
+    document: Document = decode(text, Document, path)
+    for annotation in document.annotations:
+        if not scored:
+            refuse_score(annotation.score, path)
+        # CVAT writes a rotated rectangle as it was before it was turned.
+        if isinstance(annotation.attributes, dict) and (rotation := annotation.attributes.get("rotation")):
+            x, y, width, height = annotation.bbox
+            x1, y1, x2, y2 = turned((x, y, x + width, y + height), number(str(rotation), f"{path}: a rotation"))
+            annotation.bbox = (x1, y1, x2 - x1, y2 - y1)
+    return document
+
+
 def _real_categories(document: Document) -> list[Category]:
     """Without Roboflow's first category, an unused parent of the others that often shares a name with one."""
     categories = sorted(document.categories, key=attrgetter("id"))
@@ -144,15 +169,6 @@ def _real_categories(document: Document) -> list[Category]:
     if is_parent and 0 not in map(attrgetter("category_id"), document.annotations):
         return [category for category in categories if category.id != 0]
     return categories
-
-
-def _turn_boxes(annotations: list[Annotation], path: Path) -> None:
-    """CVAT writes a rotated rectangle as it was before it was turned."""
-    for annotation in annotations:
-        if isinstance(annotation.attributes, dict) and (rotation := annotation.attributes.get("rotation")):
-            x, y, width, height = annotation.bbox
-            x1, y1, x2, y2 = turned((x, y, x + width, y + height), number(str(rotation), f"{path}: a rotation"))
-            annotation.bbox = (x1, y1, x2 - x1, y2 - y1)
 
 
 def _require_unique(path: Path, what: str, values: Iterable[object]) -> None:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -53,14 +53,17 @@ def read(files: Sequence[Path], hints: Hints) -> LabelSet:
     return gathered([image for path in files for image in _images(path)], hints.class_order)
 
 
-def _rows(text: str, delimiter: str) -> "csv._reader":
-    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, [cell.strip() for cell in row]
 
 
 def _table(text: str) -> Table | None:
     for delimiter in ",;\t|":
         try:
-            rows = [[cell.strip() for cell in row] for row in islice(_rows(text, delimiter), 100)]
+            rows = [row for _, row in islice(_rows(text, delimiter), 100)]
         except csv.Error:
             continue
         for index, row in enumerate(rows[:TITLE_ROWS]):
@@ -96,14 +99,13 @@ def _images(path: Path) -> list[Drawn]:
     if table is None:
         raise InputError(f"{path} has no columns for a file, a class and xmin, ymin, xmax, ymax. Add that header.")
     images: dict[str, Drawn] = {}
-    reader = _rows(text, table.delimiter)
+    line = 0
     try:
-        for raw in islice(reader, table.first_row, None):
-            row = [cell.strip() for cell in raw]
+        for line, row in islice(_rows(text, table.delimiter), table.first_row, None):
             if any(row) and row != table.header:
-                _add_row(images, row, table, path, f"{path}, line {reader.line_num}")
+                _add_row(images, row, table, path, f"{path}, line {line}")
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
+        raise InputError(f"{path}, line {line + 1}: {error}. Is a quote left open?") from None
     return list(images.values())
 
 

@@ -1,6 +1,7 @@
 """Label Studio's JSON and JSON-MIN exports, and tasks for it to import. Its coordinates are percentages."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -76,12 +77,15 @@ def recognises(path: Path) -> bool:
 
 def read(files: Sequence[Path], hints: Hints) -> LabelSet:
     """Only submitted annotations count: never predictions or drafts, and a task without one isn't fire-free."""
-    images, unfinished, relabelled = [], [], []
+    images: list[Drawn] = []
+    unfinished, relabelled = [], []
     for path in files:
         tasks = _tasks(path)
         count = len(images)
+        by_image: dict[str, list[Annotation]] = defaultdict(list)
         for task, name in zip(tasks, _image_names(tasks, path)):
-            submitted = [one for one in task.annotations or task.completions or [] if not one.was_cancelled]
+            by_image[name] += [one for one in task.annotations or task.completions or [] if not one.was_cancelled]
+        for name, submitted in by_image.items():
             if not submitted:
                 unfinished.append(f"{path}: {name}")
                 continue
@@ -113,7 +117,8 @@ def _from_short_form(records: list[dict[str, Any]]) -> list[Task]:
     """JSON-MIN has a flat record for each annotation: the task's data, and a list of values for each tool."""
     tasks: dict[object, Task] = {}
     for number, record in enumerate(records):
-        regions = [Region(Value(choices=[record[key]])) for key in ("choice", "choices") if _is_text(record.get(key))]
+        choices = [record[key] for key in ("choice", "choices") if isinstance(record.get(key), str)]
+        regions = [Region(Value(choices=choices))] if choices else []
         for values in record.values():
             for value in values if isinstance(values, list) else []:
                 if isinstance(value, dict):
@@ -123,10 +128,6 @@ def _from_short_form(records: list[dict[str, Any]]) -> list[Task]:
             updated = str(record.get("updated_at") or "")
             task.annotations.append(Annotation(regions, bool(record.get("was_cancelled")), updated_at=updated))
     return list(tasks.values())
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)
 
 
 def _image_names(tasks: list[Task], path: Path) -> list[str]:

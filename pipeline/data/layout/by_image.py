@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,16 @@ from pipeline.data.formats.base import head
 from pipeline.data.formats.foreign import may_hold_boxes
 from pipeline.data.labelset import UNSPLIT, LabelSet, fire_free
 from pipeline.data.layout.fitting import fitted_to_images
-from pipeline.data.layout.folders import IMAGE_WORDS, Folders, holds, is_derived, place_of, split_in, split_named
+from pipeline.data.layout.folders import (
+    IMAGE_WORDS,
+    LABEL_WORDS,
+    Folders,
+    holds,
+    is_derived,
+    place_of,
+    split_in,
+    split_named,
+)
 from pipeline.data.layout.listing import Listing, by_folder
 from pipeline.data.layout.pairing import stem_of
 from pipeline.data.layout.published import Published, described_splits, found_splits
@@ -45,7 +54,7 @@ def readers_by_image(source: Source, pairs: dict[Path, Path]) -> Readers:
         near = [name for folder in list(orphans_at) if place_of(folder) in places for name in orphans_at.pop(folder)]
         splits[split] = partial(_read, source, own, pairs, near)
     findings = {"orphan_labels": [name for own in orphans_at.values() for name in own], "list_gaps": published.gaps}
-    return Readers(splits, {*pairs.values(), *orphans, *in_lists}, findings, set(pairs))
+    return Readers(splits, {*pairs.values(), *orphans, *in_lists}, findings)
 
 
 def _published(source: Source, items: list[Path], pairs: dict[Path, Path]) -> Published:
@@ -54,7 +63,7 @@ def _published(source: Source, items: list[Path], pairs: dict[Path, Path]) -> Pu
         return Published({UNSPLIT: items})
     if source.description and source.description.sources:
         # What the description lists by name is in, whatever its folder is called.
-        described = described_splits(source.description, [*listing.images, *set(items) - set(listing.images)])
+        described = described_splits(source.description, list(dict.fromkeys([*listing.images, *items])))
         if described.lists or not pairs:
             return described
         usable = set(items)
@@ -92,23 +101,24 @@ def _fire_free_images(listing: Listing, pairs: dict[Path, Path]) -> set[Path]:
         return any(holds(name, IMAGE_WORDS) or split_named(name) for name in listing.folders_of(image))
 
     labelled = by_folder(list(pairs))
+    labelled_places = {place_of(folder) for folder in labelled}
+    labelled_stems = cache(lambda: set(map(stem_of, pairs)))
     all_inside = all(is_inside(own[0]) for own in labelled.values())
-    labelled_stems = None
-    found = set()
-    for folder, own in by_folder([image for image in listing.images if image not in pairs]).items():
+
+    def is_fire_free(folder: Path, own: list[Path]) -> bool:
         if folder in labelled or _means(folder, Meaning.NO_FIRE):
-            is_fire_free = True
-        elif is_derived(listing.folders_of(own[0])):
-            is_fire_free = False
-        elif is_inside(own[0]) or all_inside:
-            is_fire_free = is_inside(own[0]) and not _is_named_as_fire(folder, listing)
-        else:
-            labelled_stems = labelled_stems or set(map(stem_of, pairs))
-            are_copies = all(stem_of(image) in labelled_stems for image in own)
-            is_fire_free = not are_copies and not _is_named_as_fire(folder, listing)
-        if is_fire_free:
-            found.update(own)
-    return found
+            return True
+        folders = listing.folders_of(own[0])
+        if is_derived(folders) or any(holds(name, LABEL_WORDS) for name in folders):
+            return False
+        if _is_named_as_fire(folder, listing) or (all_inside and not is_inside(own[0])):
+            return False
+        if is_inside(own[0]) and place_of(folder) not in labelled_places:
+            return True
+        return not all(stem_of(image) in labelled_stems() for image in own)  # or they are copies
+
+    groups = by_folder([image for image in listing.images if image not in pairs])
+    return {image for folder, own in groups.items() if is_fire_free(folder, own) for image in own}
 
 
 def _is_named_as_fire(folder: Path, listing: Listing) -> bool:

@@ -4,12 +4,13 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from pipeline.data.images import IMAGE_SUFFIXES
+from pipeline.data.labelset import SPLITS
 from pipeline.data.layout.folders import Folders, folded, place_of, shared_depth, split_named
 from pipeline.data.names import LABEL_SUFFIXES, without_upload_prefix
 from pipeline.errors import InputError, examples
@@ -42,31 +43,51 @@ class Finder:
         for path in paths:
             self._by_tail[folded(stem_and_suffix(path.name)[0]),].append(path)
         self._extended: set[Folders] = set()
-        self._folder_names = {name for folder in {path.parent for path in paths} for name in place_of(folder)}
+        places = {place_of(folder) for folder in {path.parent for path in paths}}
+        self._folder_tails = {place[start:] for place in places for start in range(len(place))}
 
     def find(self, name: str, source: Path, split: str | None = None) -> Match | None:
         """The file that `source` means by `name`. Of several, one in `split` or else nearest to `source` is taken."""
         folder, _, last = name.replace("\\", "/").rpartition("/")
         stem, suffix = stem_and_suffix(last)
-        folders = list(place_of(Path(folder.replace("../", "").removeprefix(".."))))
+        folders = _place(folder)
         tail: Folders = (folded(stem),)
-        found = self._by_tail.get(tail)
-        has_stem = bool(found)
-        while found and folders and (narrower := self._narrowed(tail, folders[-1])):
-            tail = (folders.pop(), *tail)
-            found = narrower
-        if not found:
-            found = self._by_loose_stem.get(loosened(stem))
-        elif folders and folders[-1] in self._folder_names and not self._is_above(folders[-1], found):
-            return None  # cam1/1.jpg is missing, and cam2/1.jpg is another picture
-        if not found:
-            return None
+        has_stem = tail in self._by_tail
+        if has_stem:
+            tail = self._longest(tail, folders)
+            if self._is_elsewhere(tail, folders):
+                return None
+            depth = len(tail)
+            found = self._by_tail[tail]
+            if len(found) > 1 and depth > len(folders):  # video1.json and video1/labels.json both mean video1's
+                nearer = (self._longest(tail, place + folders) for place in _places_of_source(source))
+                found = self._by_tail[next((own for own in nearer if own != tail), tail)]
+        else:
+            depth = 1
+            found = self._by_loose_stem.get(loosened(stem), [])
         if len(found) > 1:
             found = _likeliest(found, last, suffix, source, split)
         if len(found) > 1:
             raise InputError(f"{source}: {name} could be {examples(found)}. Give its folder too, or rename them.")
-        path = found[0]
-        return Match(path, (has_stem, len(tail), path.suffix.lower() == suffix, path.name == last))
+        if not found:
+            return None
+        return Match(found[0], (has_stem, depth, found[0].suffix.lower() == suffix, found[0].name == last))
+
+    def _longest(self, tail: Folders, folders: Folders) -> Folders:
+        """`tail` with as many more of the last `folders` as some file has."""
+        while len(tail) <= len(folders) and self._narrowed(tail, folders[-len(tail)]):
+            tail = (folders[-len(tail)], *tail)
+        return tail
+
+    def _is_elsewhere(self, tail: Folders, folders: Folders) -> bool:
+        """If cam1/1.jpg is missing, cam2/1.jpg is another picture. Other folders in a name are just stale."""
+        if len(tail) > len(folders):
+            return False
+        stated = folders[-len(tail) :]
+        places = (place_of(path.parent) for path in self._by_tail[tail])
+        if stated in self._folder_tails:
+            return not any(stated[0] in place for place in places)
+        return stated[0] in SPLITS and all(set(place[-len(tail) :]) & set(SPLITS) - {stated[0]} for place in places)
 
     def _narrowed(self, tail: Folders, folder: str) -> list[Path] | None:
         """Each group of namesakes is divided by its next folder only once, which keeps a long list linear."""
@@ -78,16 +99,22 @@ class Finder:
                     self._by_tail[place[-len(tail)], *tail].append(path)
         return self._by_tail.get((folder, *tail))
 
-    @staticmethod
-    def _is_above(folder: str, paths: list[Path]) -> bool:
-        return any(folder in place_of(path.parent) for path in paths)
-
     @cached_property
     def _by_loose_stem(self) -> dict[str, list[Path]]:
         groups = defaultdict(list)
         for path in self._paths:
             groups[loosened(stem_and_suffix(path.name)[0])].append(path)
         return groups
+
+
+@lru_cache(maxsize=1 << 12)
+def _place(folder: str) -> Folders:
+    return tuple(name for name in place_of(Path(folder)) if name != "..")
+
+
+@lru_cache(maxsize=1 << 4)
+def _places_of_source(source: Path) -> tuple[Folders, Folders]:
+    return place_of(source.with_suffix("")), place_of(source.parent)
 
 
 def split_above(folder: Path, source: Path) -> str | None:

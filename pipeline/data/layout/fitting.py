@@ -34,7 +34,7 @@ def fitted_to_images(labels: LabelSet) -> LabelSet:
 
 def _require_pixel_corners(labels: LabelSet) -> None:
     """Converters put normalised numbers, or a far corner, where a format has pixels and a width."""
-    boxes = labels.boxes[labels.sizes[labels.boxes.images].all(axis=1)]
+    boxes = labels.boxes[np.flatnonzero(labels.sizes[labels.boxes.images].all(axis=1))]
     if not len(boxes):
         return
     example = labels.where(boxes.images[0])

@@ -1,5 +1,6 @@
 """What folders' names say: which split they hold, and whether they hold images or labels."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -135,7 +136,8 @@ def twins(folder: Path) -> list[Path]:
         for own, other in ((IMAGE_WORDS, LABEL_WORDS), (LABEL_WORDS, IMAGE_WORDS)):
             if not holds(parent.name, own):
                 continue
-            siblings = [path for path in sorted(parent.parent.iterdir()) if holds(path.name, other)]
+            entries = sorted(parent.parent.iterdir()) if os.access(parent.parent, os.R_OK) else []
+            siblings = [path for path in entries if holds(path.name, other)]
             found = [descend(sibling, folder.relative_to(parent).parts) for sibling in siblings]
             if folders := [path for path in found if path and path.is_dir()]:
                 return folders

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -32,14 +33,14 @@ class Listing:
     @classmethod
     def of(cls, roots: Iterable[Path], more_images: Iterable[Path] = ()) -> Listing:
         """The files below `roots`, and any images that a list names elsewhere."""
-        walked: list[Path] = []
+        walked: dict[Path, None] = {}
         files: dict[Path, None] = {}
         runs: list[Path] = []
         for root in dict.fromkeys(roots):
-            inside = any(root.is_relative_to(other) for other in walked)
+            inside = any(parent in walked for parent in root.parents)
             if inside and next(walk_files(root), None) in files:
                 continue  # otherwise it lies behind a link or in a run, where the outer walk didn't go
-            walked.append(root)
+            walked[root] = None
             files |= dict.fromkeys(_files(root, runs))
         images = dict.fromkeys(more_images)
         labels = defaultdict(list)
@@ -47,8 +48,6 @@ class Listing:
         for path in files:
             if path.suffix.lower() in IMAGE_SUFFIXES:
                 images[path] = None
-            elif not path.is_file():  # a broken link, or a pipe that would never end
-                others.append(path)
             elif found := format_of(path):
                 labels[found].append(path)
             elif is_image(path):
@@ -70,13 +69,17 @@ class Listing:
         """The folders between a file and the root that it was found in."""
         folder = path.parent
         if folder not in self._below_root:
-            root = next((root for root in self.roots if folder.is_relative_to(root)), folder)
+            root = next((root for root in reversed((folder, *folder.parents)) if root in self._root_set), folder)
             self._below_root[folder] = folder.relative_to(root).parts
         return self._below_root[folder]
 
     @cached_property
     def _below_root(self) -> dict[Path, Folders]:
         return {}
+
+    @cached_property
+    def _root_set(self) -> frozenset[Path]:
+        return frozenset(self.roots)
 
     def is_paperwork(self, path: Path) -> bool:
         """Known clutter, which needn't be named as unused."""
@@ -89,14 +92,15 @@ def _files(root: Path, runs: list[Path]) -> Iterable[Path]:
     is_run = (root / RUN_RECORD).is_file()
     depth = len(root.parts)
     for path in walk_files(root, passed_over=runs):
-        if path.parts[depth] == PRELABELS:
+        if PRELABELS in path.parts[depth:]:
             continue
         if not is_run or len(path.parts) > depth + 1 or is_image(path) or format_of(path):
             yield path
 
 
 def by_folder(paths: Sequence[Path]) -> dict[Path, list[Path]]:
+    """The paths in each folder. It goes by text, since `Path.parent` would cost more than reading a label."""
     groups = defaultdict(list)
     for path in paths:
-        groups[path.parent].append(path)
-    return groups
+        groups[str(path).rpartition(os.sep)[0]].append(path)
+    return {own[0].parent: own for own in groups.values()}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.data.formats.base import Hints, LabelFormat
 from pipeline.data.layout.finding import loosened, stem_and_suffix
-from pipeline.data.layout.folders import LABEL_WORDS, folded, holds, is_derived, outermost_split, place_of
+from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, folded, holds, is_derived, outermost_split, place_of
 from pipeline.data.layout.listing import Listing, by_folder
 from pipeline.errors import InputError
 
@@ -24,10 +24,10 @@ def pair(listing: Listing, label_format: LabelFormat, files: Sequence[Path]) -> 
 
     def match(image_key: Key, file_key: Key, is_allowed: Callable[[Path], bool] = lambda path: True) -> None:
         taken = set(pairs.values())
-        spare_files = _grouped([path for path in files if path not in taken and is_allowed(path)], file_key)
-        if not spare_files:
-            return
         spare_images = _grouped([path for path in listing.images if path not in pairs and is_allowed(path)], image_key)
+        if not spare_images:
+            return
+        spare_files = _grouped([path for path in files if path not in taken and is_allowed(path)], file_key)
         for key, own in spare_files.items():
             if len(own) == 1 and len(spare_images.get(key, ())) == 1 and same_split(own[0], spare_images[key][0]):
                 pairs[spare_images[key][0]] = own[0]
@@ -51,7 +51,7 @@ def pair(listing: Listing, label_format: LabelFormat, files: Sequence[Path]) -> 
             stated = ""
         return place_of(path.parent), stem_of(Path(stated.replace("\\", "/")))
 
-    if len(set(pairs.values())) == len(files):
+    if len(pairs) == len(listing.images) or len(set(pairs.values())) == len(files):
         return pairs
     match(by_stem, by_stem)
     match(by_loose_stem, by_loose_stem)
@@ -75,21 +75,28 @@ def pair(listing: Listing, label_format: LabelFormat, files: Sequence[Path]) -> 
 
 
 def _in_same_place(images: Sequence[Path], files: Sequence[Path]) -> dict[Path, Path]:
-    """A file in labels/ comes before one beside the image, as in Ultralytics."""
+    """A file in labels/ comes before one beside the image, as in Ultralytics. Each serves one folder of images."""
 
-    def precedence(folder: Path) -> tuple[int, bool]:
-        return sum(holds(name, LABEL_WORDS) for name in folder.parts), "labels" in folder.parts
+    def precedence(folder: Path, kind: frozenset[str], usual: str) -> tuple[bool, int]:
+        return usual in folder.parts, sum(holds(name, kind) for name in folder.parts)
 
-    by_place: dict[Hashable, dict[str, Path]] = defaultdict(dict)
-    groups = by_folder(files)
-    for folder in sorted(groups, key=precedence):
-        by_place[place_of(folder, exact=True)] |= {path.stem: path for path in groups[folder]}
-    pairs = {}
-    for folder, own in by_folder(images).items():
-        named = by_place.get(place_of(folder, exact=True), {})
-        for image in own:
-            if found := named.get(image.name) or named.get(image.stem):
-                pairs[image] = found
+    image_groups, file_groups = by_folder(images), by_folder(files)
+    apart: dict[Hashable, dict[str, Path]] = defaultdict(dict)
+    for folder in sorted(file_groups, key=lambda folder: precedence(folder, LABEL_WORDS, "labels")):
+        if folder not in image_groups or holds(folder.name, LABEL_WORDS):
+            apart[place_of(folder, exact=True)] |= {path.stem: path for path in file_groups[folder]}
+    pairs: dict[Path, Path] = {}
+    for folder in sorted(image_groups, key=lambda folder: precedence(folder, IMAGE_WORDS, "images"), reverse=True):
+        named = apart[place_of(folder, exact=True)]
+        beside = {} if holds(folder.name, LABEL_WORDS) else {path.stem: path for path in file_groups.get(folder, ())}
+        own = {}
+        for image in image_groups[folder]:
+            name, stem = image.name, image.stem
+            if found := named.get(name) or named.get(stem) or beside.get(name) or beside.get(stem):
+                own[image] = found
+        for file in own.values():
+            named.pop(file.stem, None)
+        pairs |= own
     return pairs
 
 

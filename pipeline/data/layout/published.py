@@ -17,7 +17,6 @@ from pipeline.data.layout.folders import (
     LABEL_WORDS,
     TRAINVAL,
     Folders,
-    child,
     holds,
     split_in,
     split_named,
@@ -59,25 +58,26 @@ def described_listing(description: Description, given: Path | None) -> Listing:
 
 def _top(folder: Path, home: Path) -> Path:
     """The dataset's own folder: `x` for `x/images/train`. The description may stand among other things."""
-    while folder != home and not home.is_relative_to(folder):
-        is_part = holds(folder.name, IMAGE_WORDS) or split_named(folder.name)
-        if not is_part or not (folder.is_relative_to(home) or holds(folder.name, IMAGE_WORDS)):
-            break
-        folder = folder.parent
-    return folder
+    if not folder.is_relative_to(home):
+        return next((path.parent for path in (folder, folder.parent) if holds(path.name, IMAGE_WORDS)), folder)
+    names = folder.relative_to(home).parts
+    depth = next((index for index, name in enumerate(names) if holds(name, IMAGE_WORDS) or split_named(name)), 1)
+    return home.joinpath(*names[:depth])
 
 
 def described_splits(description: Description, items: Sequence[Path]) -> Published:
     """`items` are the images, and any label files that stand for absent ones."""
     home = description.path.parent
     groups = by_folder(items)
+    folders = {parent for folder in groups for parent in (folder, *folder.parents)}
     finder = None
     splits: dict[str, dict[Path, None]] = {}
     for split, sources in description.sources.items():
         own = splits.setdefault(split, {})
         for source in sources:
             if source.is_dir():
-                top = child(source, "images") or source
+                inner = (folder for folder in folders if folder.parent == source and folder.name.lower() == "images")
+                top = next(inner, source)
                 own |= {path: None for folder in groups if folder.is_relative_to(top) for path in groups[folder]}
                 continue
             for line in _entries(source):
@@ -141,22 +141,25 @@ def _listed(listing: Listing, items: list[Path]) -> Published:
 
 
 def _split_lists(listing: Listing, stems: set[str]) -> dict[Path, str]:
-    """VOC also has a list for each class, such as fire_train.txt, and lists for other tasks."""
+    """The lists and their splits. A test.txt with the stem of an image is that image's label file."""
     lists = {}
     for path in chain(listing.others, *listing.labels.values()):
         split = split_in(path.stem) if path.suffix.lower() == ".txt" and path.stem not in stems else None
-        if split is None or not path.is_file() or BOX_ROW.search(head(path)):
-            continue
-        folders = [name.lower() for name in listing.folders_of(path)]
-        if "imagesets" in folders:
-            is_list = split_named(path.stem) and folders[-1] in ("main", "imagesets")
-        elif head(path):
-            is_list = split_named(path.stem) or re.search(rb"(?im)\.(jpe?g|png)\s*$", head(path))
-        else:
-            is_list = split_named(path.stem) and path.stem.isalpha() and not any(holds(n, LABEL_WORDS) for n in folders)
-        if is_list:
+        if split and path.is_file() and _is_list(path, [name.lower() for name in listing.folders_of(path)]):
             lists[path] = split
     return lists
+
+
+def _is_list(path: Path, folders: list[str]) -> bool:
+    text = head(path)
+    is_named_so = split_named(path.stem) is not None
+    if BOX_ROW.search(text):
+        return False
+    if "imagesets" in folders:  # VOC also has a list for each class, such as fire_train.txt, and for other tasks
+        return is_named_so and folders[-1] in ("main", "imagesets")
+    if not text:
+        return is_named_so and path.stem.isalpha() and not any(holds(name, LABEL_WORDS) for name in folders)
+    return is_named_so or bool(re.search(rb"(?im)\.(jpe?g|png)\s*$", text))
 
 
 def _entries(path: Path) -> list[str]:

@@ -1,6 +1,6 @@
 """What the two ways of joining labels to images both start from, and both give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,7 +27,6 @@ class Source:
 class Readers:
     """A reader for each split, so that a caller pays only for the splits that it uses."""
 
-    splits: dict[str, Callable[[], LabelSet]]
+    splits: Mapping[str, Callable[[], LabelSet]]
     used: set[Path]  # the files that were read, or that findings name, other than the images in the splits
     findings: Findings = field(default_factory=dict)  # that belong to no split
-    labelled: set[Path] = field(default_factory=set)  # the images that have a label file of their own

@@ -39,9 +39,9 @@ class Strays:
                     f"{file} gives {image} a box in {label_format.title}, but the {self._source.format.title} labels "
                     "leave it fire-free. Keep one format here; folders of different formats merge with data=[a,b]."
                 )
-            if file := self._near_namesake(image):
+            if stray := self._near_namesake(image):
                 raise InputError(
-                    f"{file} seems to hold the boxes of {image}, which would count as fire-free without them. Name and "
+                    f"{stray} seems to hold the boxes of {image}, which would count as fire-free without them. Name and "
                     "place it like the other label files, in their format; or move it away."
                 )
         self._require_no_lost_folder(images)
@@ -99,7 +99,7 @@ class Strays:
             (path, one) for one, files in self._other_formats.items() if not one.file_per_image for path in files
         ]
         finder = Finder(self._listing.images if documents else [])
-        boxed = {}
+        boxed: dict[Path, tuple[Path, LabelFormat]] = {}
         for path, label_format in documents:
             try:
                 labels = label_format.read([path], Hints())

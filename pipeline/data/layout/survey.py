@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.data.archives import unpacked
-from pipeline.data.formats import formats_for
+from pipeline.data.formats import DESCRIBED, formats_for
 from pipeline.data.formats.base import Hints, LabelFormat
 from pipeline.data.formats.foreign import foreign_format
 from pipeline.data.labelset import SPLITS, UNSPLIT, Findings, LabelSet, merge_findings
@@ -25,8 +26,10 @@ from pipeline.data.layout.published import described_listing
 from pipeline.data.layout.readers import Readers, Source
 from pipeline.data.layout.refusals import no_labels, unreadable_file
 from pipeline.data.layout.strays import Strays
-from pipeline.errors import InputError
-from pipeline.files import RUN_RECORD
+from pipeline.errors import InputError, examples
+from pipeline.files import RUN_RECORD, is_clutter
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ def survey(path: Path, with_images: bool) -> Survey:
     if path.is_file() and path.suffix.lower() == ".zip":
         path = unpacked(path)
     if path.is_dir():
+        path = _unwrapped(path)
         description = find_description(path)
     elif path.suffix.lower() in descriptions.SUFFIXES:
         description = Description.load(path)
@@ -103,8 +107,12 @@ def survey(path: Path, with_images: bool) -> Survey:
         listing = described_listing(description, path if is_users_folder else None)
     else:
         listing = Listing.around(path if path.is_dir() else path.parent, with_images)
+    if description and description.is_model_labelled and set(listing.labels) > {DESCRIBED}:
+        corrected = {one: files for one, files in listing.labels.items() if one != DESCRIBED}
+        log.info(f"Reading {examples(next(iter(corrected.values())), 1)} in place of the model's draft labels.")
+        listing = replace(listing, labels=corrected)
     class_lists = ClassLists(listing, description)
-    hints = Hints(class_lists.names_for, class_lists.declared, description and description.keypoint_values)
+    hints = Hints(class_lists.names_for, class_lists.declared, description.keypoint_values if description else None)
     chosen = _fullest_format(listing, hints, is_described=bool(description and description.sources))
     if chosen is None or (chosen.is_bare and listing.images and (with_images or not chosen.format.scored_as_written)):
         raise no_labels(path, listing)
@@ -113,6 +121,12 @@ def survey(path: Path, with_images: bool) -> Survey:
     if not found.splits:
         raise no_labels(path, listing)
     return found
+
+
+def _unwrapped(folder: Path) -> Path:
+    """A zip of a folder that we wrote holds just that folder, which a walk would pass over."""
+    entries = [path for path in folder.iterdir() if not is_clutter(path.name)]
+    return entries[0] if len(entries) == 1 and (entries[0] / RUN_RECORD).is_file() else folder
 
 
 def _one_file(path: Path, with_images: bool) -> Survey:
@@ -160,15 +174,15 @@ class Candidate:
 
 
 def _fullest_format(listing: Listing, hints: Hints, is_described: bool) -> Candidate | None:
-    """Where there are several, the one that labels the most images. A description's splits go with label files."""
+    """Where there are several, the one that labels the most images. A description with splits has its own."""
     candidates = []
     for label_format, found in listing.labels.items():
         if label_format.file_per_image:
             candidates.append(Candidate(label_format, found, pair(listing, label_format, found)))
         elif files := [path for path in found if not is_derived(listing.folders_of(path))]:
             candidates.append(Candidate(label_format, files, {}))
-    if is_described and any(one.pairs for one in candidates):
-        candidates = [one for one in reversed(candidates) if one.pairs]
+    if is_described and (described := [one for one in candidates if one.format == DESCRIBED and one.pairs]):
+        return described[0]
     if listing.images:
         candidates = [one for one in candidates if not one.is_bare] or candidates
     if len(candidates) > 1:
