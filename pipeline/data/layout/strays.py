@@ -41,8 +41,8 @@ class Strays:
                 )
             if stray := self._near_namesake(image):
                 raise InputError(
-                    f"{stray} seems to hold the boxes of {image}, which would count as fire-free without them. Name and "
-                    "place it like the other label files, in their format; or move it away."
+                    f"{stray} seems to hold the boxes of {image}, which would count as fire-free without them. "
+                    "Name and place it like the other label files, in their format; or move it away."
                 )
         self._require_no_lost_folder(images)
 
