@@ -140,8 +140,8 @@ def main(scratch, repeats, quick):
 
     large = generate(scratch / "large", 50_000, *next(iter(SHAPES.values()))[1:])
     tenfold, small = worker(__file__, "Firesight", large)[1], ROOT / "tests" / "cases" / "five-classes"
+    from pipeline.evaluation.resampling import resampled
     from pipeline.evaluation.scored import Scored
-    from pipeline.evaluation.summary import resampled
     from pipeline.metrics import evaluate
 
     report_80, report = command(folders[0], scratch), median(command(folders[1], scratch) for _ in range(3))

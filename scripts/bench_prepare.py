@@ -25,10 +25,15 @@ def enlarged(photos, root, count):
     import cv2
     import numpy as np
 
-    from pipeline.data.images import find_images, read_image
+    from pipeline.data.images import read_image
+    from pipeline.data.opening import Data
     from pipeline.machine import ordered_map
 
-    pool = [cv2.resize(read_image(path), (640, 640)) for path in find_images(photos)]
+    pool = [
+        cv2.resize(read_image(path), (640, 640))
+        for labels in Data.open(photos).read_all().values()
+        for path in labels.image_paths()
+    ]
 
     def write(index):
         random, split = np.random.default_rng(index), ("train", "train", "train", "val", "test")[index % 5]

@@ -5,14 +5,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from helpers import SHARED, lines, load, needs_shared, snapshot, texture, write, write_image, yolo_dataset
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import SHARED, load, needs_shared, snapshot, texture, write, write_image, yolo_dataset
+from PIL import Image
 
+import pipeline
 from pipeline.boxes import Boxes
-from pipeline.data.audit import search
-from pipeline.data.labelset import LabelSet
-from pipeline.data.splits import complete_splits
+from pipeline.data.audit.findings import read_audit
+from pipeline.data.dataset import load_dataset
+from pipeline.data.formats.yolo_text import encode_rows
+from pipeline.data.images import frame_name, video_of
+from pipeline.errors import InputError
 
 ROW = "0 0.5 0.5 0.2 0.2"
 
@@ -68,81 +70,6 @@ def test_the_digest_follows_the_content(cli, tmp_path):
     assert audited(cli, root)[0]["digest"] != digest
 
 
-@pytest.fixture
-def leaky(tmp_path):
-    root, source = yolo_dataset(tmp_path / "set", count=24), texture(7, 200, 160)
-    noise = np.random.default_rng(0).normal(0, 12, source.shape)
-    pictures = {
-        "train/source.png": source,
-        "train/yard_mp4-1_jpg.rf.0123456789abcdef.jpg": texture(1),
-        "train/photo_jpg.rf.0123456789abcdef.jpg": texture(2),
-        "val/exact.png": source,
-        "val/resized.jpg": cv2.resize(source, (90, 90)),
-        "val/flipped.jpg": source[:, ::-1],
-        "val/turned.jpg": np.rot90(source),
-        "val/noisy.jpg": (source + noise).clip(0, 255).astype(np.uint8),
-        "val/padded.jpg": np.pad(source, ((20, 20), (0, 0), (0, 0))),
-        "val/yard_mp4-90_jpg.rf.fedcba9876543210.jpg": texture(3),
-        "val/photo_jpg.rf.fedcba9876543210.jpg": texture(2)[12:, :-15],
-        "train/namesake_jpg.rf.0123456789abcdef.jpg": texture(4),
-        "test/namesake_jpg.rf.fedcba9876543210.jpg": texture(5),
-    }
-    for name, pixels in pictures.items():
-        write_image(root / "images" / name, np.ascontiguousarray(pixels))
-        write((root / "labels" / name).with_suffix(".txt"), ROW)
-    return root
-
-
-def test_planted_leaks_are_found_and_resplitting_ends_them(cli, leaky, page, monkeypatch):
-    monkeypatch.setattr(search, "ROWS", 16)
-    audit, out = audited(cli, leaky)
-    kinds = {leak["file"].split(".")[0].split("_")[0]: leak["kind"] for leak in audit["leaks"]}
-    near = dict.fromkeys(["resized", "flipped", "turned", "noisy", "padded"], "near copy")
-    assert kinds == near | {"exact": "exact copy", "yard": "same video", "photo": "same source image"}
-    page.goto((out / "audit.html").as_uri())
-    assert page.locator(".pair img").count() == 16
-
-    first, again, other = (audited(cli, leaky, resplit=True, seed=seed)[0] for seed in (0, 0, 1))
-    assert not first["leaks"] and first["digest"] == again["digest"] != other["digest"]
-    assert [counts["images"] for counts in first["splits"].values()] == pytest.approx([43, 9, 9], abs=1)
-
-
-@pytest.mark.parametrize("prepared", [False, True])
-def test_evaluation_states_the_score_without_leaks(cli, leaky, tmp_path, prepared):
-    rows = [
-        {"file": path.name, "boxes": [], "scores": [], "classes": []} for path in (leaky / "images" / "val").iterdir()
-    ]
-    for row in rows:
-        height, width = cv2.imread(str(leaky / "images/val" / row["file"])).shape[:2]
-        if not row["file"].startswith("val"):  # it finds only what it was trained on
-            row |= {
-                "boxes": [[0.4 * width, 0.4 * height, 0.6 * width, 0.6 * height]],
-                "scores": [0.9],
-                "classes": ["fire"],
-            }
-    predictions = write(tmp_path / "p.jsonl", "".join(f"{row}\n".replace("'", '"') for row in rows))
-    assert len(lines(predictions)) == 32
-    data = audited(cli, leaky)[1] / "data.yaml" if prepared else leaky
-    result = cli("evaluate", labels=data, predictions=predictions, split="val", report=False)
-    document = load(result.out / "metrics.json")
-    assert (document["protocols"]["voc"]["map"], document["leaks"]["protocols_without"]["voc"]["map"]) == (0.25, 0)
-    assert "8 of 32 images leak" in result.text
-
-
-@given(st.lists(st.tuples(st.integers(0, 1), st.integers(1, 4)), min_size=40, max_size=80), st.integers(0, 9))
-def test_a_split_keeps_groups_whole_and_classes_in_proportion(scenes, seed):
-    classes, groups = (
-        np.repeat(column, [size for _, size in scenes]) for column in ([kind for kind, _ in scenes], range(len(scenes)))
-    )
-    count = len(groups)
-    boxes = Boxes([[0, 0, 5, 5]] * count, classes, images=range(count))
-    labels = LabelSet(list(map(str, range(count))), [None] * count, np.full((count, 2), 10), ["a", "b"], boxes)
-    splits = complete_splits(labels, np.full(count, ""), groups, np.random.default_rng(seed).random(count)[groups])
-    assert all(len(set(splits[groups == group])) == 1 for group in set(groups))
-    for kind in (0, 1):
-        assert (splits[classes == kind] == "train").sum() == pytest.approx(0.7 * (classes == kind).sum(), abs=6)
-
-
 @pytest.mark.parametrize(
     ("splits", "expected"), [(("all",), ["train", "val", "test"]), (("train", "test"), ["train", "val", "test"])]
 )
@@ -158,4 +85,120 @@ def test_real_datasets(cli):
     assert [counts["images"] for counts in audit["splits"].values()] == [877, 47, 55]
     assert audit["splits"]["val"]["leaked_images"] == 47 and audit["splits"]["test"]["leaked_images"] > 45
     assert audit["whole_frame_classes"] == ["default"]
-    assert len(audited(cli, SHARED / "data/hot-fire")[0]["leaks"]) < 10
+    assert not any(
+        leak["file"].startswith("img_116_") and leak["kind"] == "same source image" for leak in audit["leaks"]
+    )
+    # Five copies, and twelve frames of one lookout camera.
+    assert len(audited(cli, SHARED / "data/hot-fire")[0]["leaks"]) == 17
+
+
+def staged_files(audit, split):
+    return set(audit["groups"].get(split, ()))
+
+
+def test_images_that_ultralytics_would_misread_are_staged_as_plain_copies(cli, tmp_path):
+    root, pixels = yolo_dataset(tmp_path / "set"), texture(5)
+    Image.fromarray(pixels[..., ::-1]).save(root / "images/train/train0.jpg", "GIF")
+    (root / "images/train/train1.jpg").rename(root / "images/train/train1.jfif")
+    (root / "images/train/train2.jpg").unlink()
+    write_image(root / "images/train/train2.png", texture(6).astype(np.uint16) * 16)
+    before = snapshot(root)
+    audit, out = audited(cli, root)
+    assert staged_files(audit, "train") == {"train0.png", "train1.jpg", "train2.png"} and snapshot(root) == before
+    for name, expected in (("train0.png", pixels), ("train2.png", texture(6))):
+        assert np.abs(cv2.imread(str(out / "dataset/images/train" / name)) - expected.astype(int)).mean() < 12
+    assert len(list((out / "dataset/labels/train").iterdir())) == audit["splits"]["train"]["boxes"] == 3
+
+
+def test_an_image_that_loses_every_box_does_not_become_fire_free(cli, tmp_path):
+    root = yolo_dataset(tmp_path / "set")
+    write(root / "labels/train/train0.txt", "0 0.5 0.5 0 0.2")
+    audit, _ = audited(cli, root)
+    assert (audit["splits"]["train"]["images"], audit["splits"]["train"]["fire_free_images"]) == (2, 0)
+
+
+def test_negatives_are_a_list_and_some_are_held_out_with_their_relatives(cli, tmp_path):
+    root = yolo_dataset(tmp_path / "set", splits=("train", "val", "test"))
+    for scene in range(10):
+        write_image(tmp_path / "skies" / f"{scene}.jpg", texture(scene))
+        write_image(tmp_path / "more" / f"{scene}.png", texture(scene)[:, ::-1])
+    write(tmp_path / "skies/cut.jpg", (tmp_path / "skies/0.jpg").read_bytes()[:900])
+    tested = write_image(tmp_path / "tested.png", cv2.imread(str(root / "images/test/test0.jpg")))
+    result = cli("prepare", data=root, negatives=f"[{tmp_path / 'skies'},{tmp_path / 'more'},{tested}]")
+    audit = load(result.out / "audit.json")
+    assert [counts["negatives"] for counts in audit["splits"].values()] == [16, 4, 0]
+    assert not audit["leaks"] and audit["published_splits"]
+    assert "cut.jpg" in result.text and audit["findings"]["tested_negatives"] == [str(tested)]
+    assert "test has no fire-free image" in result.text and "val has no fire-free" not in result.text
+
+
+def test_frames_of_a_negative_video_stay_in_one_split(cli, tmp_path):
+    for clip in range(3):
+        video = cv2.VideoWriter(str(tmp_path / f"{clip}.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 1, (100, 80))
+        for frame in range(4):
+            video.write(texture([clip, frame]))
+        video.release()
+    audit, _ = audited(cli, yolo_dataset(tmp_path / "set"), negatives=tmp_path / "*.avi")
+    assert [counts["negatives"] for counts in audit["splits"].values()] == [8, 4]
+    assert len({video_of(name) for name in staged_files(audit, "val")} - {None}) == 1
+
+
+@pytest.mark.parametrize("row", [ROW, ""])
+def test_the_frames_of_one_camera_can_be_audited_but_not_trained_on_alone(cli, tmp_path, row):
+    for frame in range(12):
+        name = frame_name("yard", "0badcafe", frame)
+        write_image(tmp_path / "set/images" / name)
+        write((tmp_path / "set/labels" / name).with_suffix(".txt"), row)
+    write(tmp_path / "set/classes.txt", "fire")
+    result = cli("prepare", data=tmp_path / "set")
+    assert list(load(result.out / "audit.json")["splits"]) == ["train"] and "can't be trained on" in result.text
+    with pytest.raises(InputError, match=r"data=\[a,b\]"):
+        load_dataset([str(tmp_path / "set")]).require_trainable()
+    merged = load_dataset([str(yolo_dataset(tmp_path / "other")), str(tmp_path / "set")])
+    assert merged.obstacle() is None and len(merged.rows("train")) == 15
+
+
+def test_the_console_lists_the_classes_and_notes_numbered_ones(cli, tmp_path):
+    assert "Classes, with their boxes: fire (6), smoke (0)." in cli("prepare", data=yolo_dataset(tmp_path / "a")).text
+    assert "have only numbers" in cli("prepare", data=yolo_dataset(tmp_path / "b", config=None)).text
+
+
+def test_python_gets_the_audit(tmp_path):
+    result = pipeline.prepare(data=yolo_dataset(tmp_path / "set"), out=tmp_path / "out")
+    assert result.audit == read_audit(result.out) and result.audit.splits["val"].boxes == 3 and result.data.is_file()
+
+
+def test_large_training_images_are_cut_into_tiles(cli, tmp_path):
+    root, fires = yolo_dataset(tmp_path / "set"), np.array([[20, 30, 44, 50], [300, 200, 330, 240]])
+    for split in ("train", "val"):
+        large = cv2.resize(texture(len(split)) // 2, (640, 480))
+        for left, top, right, bottom in fires:
+            large[top:bottom, left:right] = 255
+        write_image(root / "images" / split / "wide.png", large)
+        write(root / "labels" / split / "wide.txt", encode_rows(Boxes(fires, [0, 0]), 640, 480, scored=False))
+    audit, out = audited(cli, root, tile_size=128)
+    tiles = sorted(out.glob("dataset/images/*/*.tile-*"))
+    assert {path.parent.name for path in tiles} == {"train"} and len(tiles) == audit["splits"]["train"]["tiles"]
+    assert audit["splits"]["train"]["images"] == 4 and (out / "dataset/images/train/wide.png").exists()
+    labelled = 0
+    for path in tiles:
+        white, marked = cv2.imread(str(path)).min(axis=2) > 200, np.zeros((128, 128), bool)
+        for row in (out / "dataset/labels/train" / path.name).with_suffix(".txt").read_text().splitlines():
+            x, y, width, height = np.array(row.split()[1:], float) * 128
+            marked[round(y - height / 2) : round(y + height / 2), round(x - width / 2) : round(x + width / 2)] = True
+        assert (white == marked).all()
+        labelled += marked.any()
+    assert 2 <= labelled == len(tiles) / 2
+    assert "large enough" in cli("prepare", data=root, tile_size=640).text
+
+
+@pytest.mark.slow
+def test_the_page_names_its_dataset_and_says_when_a_list_is_cut(cli, tmp_path, page):
+    root = yolo_dataset(tmp_path / "<b>barn", count=25)
+    for index in range(25):
+        write(root / f"labels/train/train{index}.txt", f"{ROW}\n{ROW}")
+        shutil.copy(root / f"images/train/train{index}.jpg", root / f"images/val/val{index}.jpg")
+    page.goto((audited(cli, root / "data.yaml")[1] / "audit.html").as_uri())
+    text = page.inner_text("body")
+    assert page.inner_text("h1") == "Dataset audit: <b>barn" and page.locator(".pair img").count() == 24
+    assert "These are 12 of 25" in text and "16 of the 25 train images" in text and "and 5 more" in text

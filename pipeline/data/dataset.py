@@ -77,8 +77,6 @@ def load_dataset(
 ) -> Dataset:
     """`negatives` are fire-free image files. They join train, and some join val."""
     parts, warnings = _read(sources, renames or {})
-    if negatives and Path(negatives[0]).is_dir():
-        negatives = [path.absolute() for folder in negatives for path in sorted(folder.rglob("*.*"))]
     if negatives:
         parts.append(_Part(len(sources), UNSPLIT, _below("negatives", fire_free(negatives))))
     labels = concatenate([part.labels for part in parts])

@@ -86,6 +86,8 @@ def _place(kinds: Array, groups: Array, draws: Array, ends: tuple[float, float],
         spare = order[chosen[order] == fullest]
         if split in needed and place not in chosen and len(spare) > 1:
             chosen[spare[-1] if place > fullest else spare[0]] = place
+    if "val" in needed and 1 not in chosen:  # training can do without a test split, but not without val
+        chosen[chosen == 2] = 1
     return np.array(SPLITS)[chosen[own]]
 
 

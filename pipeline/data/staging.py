@@ -27,7 +27,6 @@ def stage(splits: Mapping[str, LabelSet], out: Path, plain: Mapping[str, Array] 
     An image that Ultralytics would misread or alter is staged as a converted copy. `plain` says for each split which
     images need none, where their fingerprints are at hand.
     """
-    splits = {split: part[0] if isinstance(part, tuple) else part for split, part in splits.items()}
     plain = plain or {split: fingerprint(labels.image_paths()).plain for split, labels in splits.items()}
     staged = {split: _stage_split(labels, plain[split], out, split) for split, labels in splits.items()}
     names = dict(enumerate(next(iter(staged.values())).names))

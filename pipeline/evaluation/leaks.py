@@ -82,10 +82,10 @@ def _completed(seen: SeenImages, model: Path | None) -> SeenImages:
 def _against_model(labels: LabelSet, seen: SeenImages) -> Leaks:
     relations = _relations([labels])
     leaked = seen.related_to(relations.traits, relations.groups)
-    images = f"the {len(seen):,} images that the model learned from"
+    images = f"the {len(seen):,} images that Firesight trained or taught this model on"
     if not len(seen.files):
         return Leaks(relations.groups, leaked, "model", f"Leaks were checked against the fingerprints of {images}.")
-    which = f"For {len(seen.files):,} of them it" if len(seen.traits) else "It"
+    which = f"For {len(seen.files):,} of them the model" if len(seen.traits) else "The model"
     statement = (
         f"Leaks were checked against {images}. {which} recorded only digests, which find the very same files: "
         "a copy that was saved again or resized, or another frame of a video, would be missed."
@@ -131,16 +131,3 @@ def _relations(parts: Sequence[LabelSet]) -> Relations:
     require_auditable(sum(map(len, parts)))
     prints = fingerprint([path for part in parts for path in part.image_paths()])
     return relate([name for part in parts for name in part.files], prints)
-
-
-class Kinship(Leaks):
-    @classmethod
-    def unknown(cls, labels: LabelSet) -> Kinship:
-        return cls(np.arange(len(labels)), None, None, "")
-
-    def including(self, trained: Array | None) -> Kinship:
-        return self
-
-
-def find_kinship(data: Data, split: str, labels: LabelSet, groups_needed: bool) -> Kinship:
-    return Kinship(**vars(find_leaks(data, split, labels, None, None, groups_needed)))

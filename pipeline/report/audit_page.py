@@ -10,7 +10,8 @@ import numpy as np
 
 from pipeline.data.audit.findings import Audit, LeakedImage
 from pipeline.data.labelset import FINDINGS, LabelSet
-from pipeline.report.pages import thumbnail, write_page
+from pipeline.report.pages import write_page
+from pipeline.report.pictures import Picture, labelled_picture
 
 SAMPLES, PAIRS, PLACES = 16, 12, 20
 Item = TypeVar("Item")
@@ -19,14 +20,13 @@ Item = TypeVar("Item")
 def write_audit_page(audit: Audit, staged: Mapping[str, LabelSet], path: Path) -> None:
     """`staged` are the splits under the names that `audit` uses."""
 
-    def picture(split: str, file: str) -> str | None:
-        return thumbnail(staged[split], staged[split].files.index(file))
+    def picture(split: str, file: str) -> Picture:
+        return labelled_picture(staged[split], staged[split].files.index(file))
 
     split, sampled = next(iter(staged.items()))
-    samples = [{"src": thumbnail(sampled, image), "caption": sampled.files[image]} for image in _samples(sampled)]
+    samples = [labelled_picture(sampled, image) for image in _samples(sampled)]
     pairs = [
-        {"leak": leak, "left": picture(leak.split, leak.file), "right": picture("train", leak.train_file)}
-        for leak in _varied(audit.leaks)
+        (leak, [picture(leak.split, leak.file), picture("train", leak.train_file)]) for leak in _varied(audit.leaks)
     ]
     problems = {FINDINGS[kind]: Counter(places) for kind, places in audit.findings.items() if places}
     write_page(

@@ -46,12 +46,6 @@ def main(config: Config, run: Run) -> PrepareResult:
     return write(config, load(config, negative_images(config.negatives)), run)
 
 
-def prepare(config: Config, run: Run, negatives: Sequence[Path]) -> PrepareResult:
-    dataset = load(config, negatives)
-    dataset.require_trainable()
-    return write(config, dataset, run)
-
-
 def load(config: Config, negatives: Sequence[Path]) -> Dataset:
     """Reads, checks and splits `data=` and these fire-free image files. It writes nothing."""
     from pipeline.data.dataset import load_dataset

@@ -42,13 +42,6 @@ class Fingerprints:
         """The first six bytes as a number: enough to recognise a file."""
         return np.ascontiguousarray(self.digests).view(">u8")[::4] >> 16
 
-    def short_digests(self) -> list[str]:
-        return [f"{digest:012x}" for digest in self.digest_numbers.tolist()]
-
-    @property
-    def unterminated(self) -> Array:
-        return ~self.plain
-
     def __getitem__(self, rows: Array) -> "Fingerprints":
         return Fingerprints(**{name: column[rows] for name, column in vars(self).items()})
 

@@ -112,10 +112,3 @@ def _on_labels(paths: Sequence[Path], labels: LabelSet, reading: Reading) -> Wri
     sizes = np.zeros_like(labels.sizes)
     sizes[listed] = written.sizes
     return replace(written, images=listed[written.images], listed=listed, sizes=sizes)
-
-
-def read_predictions(path: Path, labels: LabelSet, class_offset: int | None = None) -> Predictions:
-    joined, boxes = read_and_join(path, labels, Reading(class_offset=class_offset), {})
-    if labels.is_normalised and not joined.is_normalised:
-        boxes = boxes.moved_to(boxes.xyxy / np.tile(joined.sizes[boxes.images], 2))
-    return Predictions(boxes, joined.names)
