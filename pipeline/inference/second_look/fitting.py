@@ -32,6 +32,7 @@ from pipeline.inference.second_look.threshold import (
 )
 from pipeline.inference.second_look.views import views_of_fire, views_without_fire
 from pipeline.inference.streaming import map_frames
+from pipeline.model_paths import LESSONS
 
 __all__ = ["Pictures", "find_for", "fit_second_look"]
 
@@ -127,7 +128,7 @@ def fit_second_look(
         examples += lessons.examples
     elif lessons:
         log.warning("The model's lessons were taught with another encoder, so they are dropped. Teach them again.")
-        (model.folder / files.LESSONS).unlink()
+        (model.folder / LESSONS).unlink()
         record = replace(record, lessons=[])
     classifier = Classifier.fit(examples)
     write_classifier(model.folder / files.CLASSIFIER, classifier)

@@ -13,8 +13,9 @@ from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
 from pipeline.inference.model import Model
 from pipeline.inference.second_look.classifier import Examples
-from pipeline.inference.second_look.record import LESSONS, Lesson, has_file
+from pipeline.inference.second_look.record import Lesson, has_file
 from pipeline.inference.second_look.storage import read_arrays, write_arrays
+from pipeline.model_paths import LESSONS
 
 WEIGHT = 10.0  # of a taught crop beside a dataset's: its owner has looked at it
 SAME_CROP = 0.995  # a cosine

@@ -12,7 +12,6 @@ RECORD = "second_look.json"
 ENCODER, ENCODER_WEIGHTS = "second_look_encoder.xml", "second_look_encoder.bin"
 CLASSIFIER = "second_look_classifier.npz"
 EXAMPLES = "second_look_examples.npz"  # what `teach` needs in place of the dataset
-LESSONS = "second_look_lessons.npz"
 CANDIDATE_CONFIDENCE = 0.02  # from which a box is worth a second look
 
 
