@@ -15,6 +15,7 @@ OURS = {
     "Firesight": [],
     "Firesight, no frozen layers": ["freeze=0"],
     "Firesight, no bf16": ["amp=false"],
+    "Firesight, ordinary step": ["step=ordinary"],
 }
 PEERS = {"Ultralytics, defaults": 0, "Ultralytics, all cores": os.cpu_count()}
 
@@ -32,7 +33,8 @@ def peer_train(weights, data, imgsz, epochs, seed, threads, out):
 
 def main(scratch, weights, data, imgsz, epochs, seeds, only, keep):
     run([*FIRESIGHT, "prepare", f"data={data}", f"out={scratch / 'data'}"])
-    staged, results = scratch / "data" / "data.yaml", {}
+    staged = scratch / "data" / "data.yaml"
+    results = {}
     for seed in seeds:
         for number, name in enumerate([*OURS, *PEERS]):
             if only and number not in only:
@@ -41,10 +43,8 @@ def main(scratch, weights, data, imgsz, epochs, seeds, only, keep):
             if name in OURS:
                 keys = [f"model={weights}", f"data={data}", f"imgsz={imgsz}", f"epochs={epochs}", f"seed={seed}"]
                 cold = os.environ | {"FIRESIGHT_CACHE": str(scratch / f"cache-{number}-{seed}")}
-                seconds, best = (
-                    run([*FIRESIGHT, "train", *keys, *OURS[name], f"out={out}"], env=cold)[0],
-                    out / "best.pt",
-                )
+                seconds, _ = run([*FIRESIGHT, "train", *keys, *OURS[name], f"out={out}"], env=cold)
+                best = out / "best.pt"
             else:
                 settings = (weights, staged, imgsz, epochs, seed, PEERS[name], out)
                 seconds, best = worker(__file__, *settings, env=peer_environment(scratch), cwd=scratch)
