@@ -248,6 +248,7 @@ def test_label_studios_short_export(tmp_path):
         "filename,width,height,class,xmin,ymin,xmax,ymax\n\na.jpg,100,80,fire,40,32,60,48\n",
         "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,200,160,fire,80,64,120,96\n",
         "a.jpg,40,32,60,48,fire\nsky.jpg,,,,,\n",
+        "Yard\na.jpg,40.000,32.000,60.000,48.000,fire,\n",
         "sky.jpg,,,,,\r\na.jpg,40,32,60,48,fire\r\n",
         '\ufeffsep=;\r\nYard\r\n"Image";"XMin";"YMin";"XMax";"YMax";"Label";Note\r\na.jpg;40,0;32;60;48;fire;x\r\n;;\r\n',
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\nfire,40,32,20,16,a.jpg",
@@ -267,6 +268,13 @@ def test_a_csv_says_nothing_of_the_images_of_another(tmp_path):
     write(tmp_path / "test.csv", "b.jpg,40,32,60,48,fire")
     assert boxes_by_image(tmp_path, "test") == {"b.jpg": [BOX]}
     assert boxes_by_image(tmp_path / "train.csv") == {"a.jpg": [BOX]}
+
+
+def test_a_misnamed_row_never_leaves_its_image_fire_free(tmp_path):
+    images(tmp_path, "a.jpg", "img_007.jpg")
+    write(tmp_path / "labels.csv", "a.jpg,40,32,60,48,fire\nimg_7.jpg,40,32,60,48,fire")
+    with pytest.raises(InputError, match=r"img_7\.jpg isn't there, and .*img_007"):
+        read(tmp_path)
 
 
 def scored_coco():
@@ -289,6 +297,8 @@ def scored_coco():
         ("l.json", coco_document(["x/a.jpg", "y/a.jpg"]), "both stand for"),
         ("l.csv", "file,class,x1,y1,x2,y2\na.jpg,fire,1,,9,9", "line 2: y1 must be a number"),
         ("l.csv", 'file,class,x1,y1,x2,y2\na.jpg,fire,1,1,"1,200",9', "thousands or decimals"),
+        ("l.csv", "file,class,x1,y1,x2,y2\na.jpg,fire,1,1,1.200,9.5", "thousands or decimals"),
+        ("l.csv", "file,class,xmin,ymin\na.jpg,fire,1,1", "without the columns"),
         ("l.json", [{"image": "a.jpg", "annotations": [{"label": "fire", "coordinates": {}}]}], "Create ML"),
         ("l.json", {"a.jpg1": {"regions": [{"shape_attributes": {}}]}}, "VGG"),
         ("a.jpg.json", {"objects": [{"classTitle": "fire"}]}, "Supervisely"),

@@ -176,6 +176,24 @@ def test_each_folder_has_its_own_class_list(tmp_path, place, config):
     assert found == {"train": "fire", "val": "smoke"}
 
 
+def test_a_set_beside_another_keeps_its_own_classes(tmp_path):
+    yolo_dataset(tmp_path / "a", count=1, config="names: [fire]")
+    yolo_dataset(tmp_path / "b" / "v2", count=1, config="names: [smoke]")
+    labels = read(tmp_path)["val"]
+    assert [labels.names[index] for index in labels.boxes.classes] == ["fire", "smoke"]
+
+
+@pytest.mark.parametrize("content", ["", "Access denied"])
+def test_a_damaged_label_file_is_not_a_missing_one(tmp_path, content):
+    write(make(tmp_path, "a.jpg", "a.xml", "b.jpg") / "b.xml", content)
+    with pytest.raises(InputError, match=r"b\.xml"):
+        read(tmp_path)
+
+
+def test_two_images_that_share_a_label_file_are_named(tmp_path):
+    assert findings(make(tmp_path, "a.jpg", "a.png", "a.txt")) == {"shared_labels": ["a.txt"]}
+
+
 def test_a_stale_class_list_gives_way_to_data_yaml_and_is_named(tmp_path):
     root = yolo_dataset(tmp_path)
     write(root / "labels/val/classes.txt", "dog\nperson\nfire")

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def name_key(name: str) -> str:
     """What two class names must share to be one class."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def class_index(name: str, names: Sequence[str]) -> int | None:
@@ -49,7 +49,7 @@ class ClassMap:
                 continue
             if name_key(name) not in index:
                 index[name_key(name)] = len(names)
-                names.append(name.strip())
+                names.append(unicodedata.normalize("NFC", name).strip())
             places.append(index[name_key(name)])
         table = np.array(places, np.int64)
         table.flags.writeable = False
@@ -63,18 +63,6 @@ class ClassMap:
         return replace(kept, classes=self.places[kept.classes])
 
 
-def class_places(own: Sequence[str], shared: list[str], renames: Renames | None = None) -> Array:
-    classes = ClassMap.between(own, shared, renames)
-    shared[:] = classes.names
-    return classes.places.copy()
-
-
-def reclass(boxes: Boxes, own: Sequence[str], shared: list[str], renames: Renames | None = None) -> Boxes:
-    classes = ClassMap.between(own, shared, renames)
-    shared[:] = classes.names
-    return classes.apply(boxes)
-
-
 def require_classes(wanted: Iterable[str], names: Sequence[str], key: str) -> None:
     """Refuse the value of `key=` if it names a class that isn't among `names`."""
     for name in wanted:
@@ -82,7 +70,7 @@ def require_classes(wanted: Iterable[str], names: Sequence[str], key: str) -> No
             raise InputError(f"{key}: there is no class {name!r}. The classes are {', '.join(names[:30])}.")
 
 
-def fire_classes(names: Sequence[str], chosen: Sequence[str] = (), strict: bool = False, quiet: bool = False) -> Array:
+def fire_classes(names: Sequence[str], chosen: Sequence[str] = (), strict: bool = True, quiet: bool = False) -> Array:
     """(classes,) booleans: the classes `chosen`, or else those whose names mean flames or smoke.
 
     Where the names leave it unclear, `strict` refuses. Otherwise every class that may be fire counts, with a warning:

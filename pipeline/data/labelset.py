@@ -34,6 +34,7 @@ FINDINGS = {
     "unpredicted_images": "Labelled images with no prediction at all, scored as missed",
     "other_class_lists": "Class lists that differ from data.yaml; one is followed only if data.yaml has all its names",
     "unlabelled_images": "Images with no label file or row, counted as fire-free",
+    "shared_labels": "Label files that two images of one stem, such as a.jpg and a.png, both took",
     "unlisted_images": "Images that the labels and splits don't cover, left out",
     "unfinished_images": "Images whose labelling was skipped or not submitted, left out",
     "boxless_images": "Images marked only by tags, points or lines, left out",
@@ -75,14 +76,6 @@ class LabelSet:
 
     def __len__(self) -> int:
         return len(self.files)
-
-    @property
-    def format(self) -> str:
-        return "coco" if self.image_ids is not None else "yolo" if self.unsized_unit == "normalised" else "voc"
-
-    @property
-    def in_shares(self) -> bool:
-        return self.is_normalised
 
     @property
     def is_normalised(self) -> bool:

@@ -86,7 +86,7 @@ def is_plain_name(name: str) -> bool:
 
 def _split(name: str) -> list[str]:
     """Lower-case words without accents or digits. `NoFire`, `nofire` and `no-fire` give the same."""
-    plain = "".join(letter for letter in unicodedata.normalize("NFD", name) if not unicodedata.combining(letter))
+    plain = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
     plain = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", plain)).casefold()
     plain = re.sub("^[无無非]", "no ", plain)
     words = []

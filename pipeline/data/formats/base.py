@@ -41,6 +41,6 @@ class LabelFormat:
 
 
 def head(path: Path) -> bytes:
-    """The start of a text file, from its first visible character."""
+    """The start of a text file, from its first visible character, with any line end as a line feed."""
     with path.open("rb") as file:
-        return file.read(HEAD_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip()
+        return file.read(HEAD_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip().replace(b"\r", b"\n")

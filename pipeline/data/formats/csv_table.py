@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from pipeline.data.formats.base import Hints, LabelFormat, head
 from pipeline.data.formats.shapes import Drawn, gathered, number, refuse_score, turned
+from pipeline.data.images import IMAGE_SUFFIXES
 from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 from pipeline.files import read_text
@@ -35,6 +36,8 @@ _WITHOUT_HEADER = (
     ("file", "width", "height", "class", "x1", "y1", "x2", "y2"),
 )
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]([.,])\d{3}")
+_THREE_DECIMALS = re.compile(r"\b(?:0|\d\d+)([.,])\d{3}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Table:
     columns: dict[str, int]
     header: list[str] | None
     first_row: int  # counted from 0, after any title and the header
+    doubtful_marks: str = ""  # of point and comma, those that may stand for thousands
 
 
 def recognises(path: Path) -> bool:
@@ -72,9 +76,9 @@ def _table(text: str) -> Table | None:
             if {"file", "class", "x1", "y1"} <= set(columns) and has_far_corner:
                 return Table(delimiter, columns, row, index + 1)
         for order in _WITHOUT_HEADER:
-            filled = [row for row in rows if any(row[1:])]
-            if filled and _fits(filled[0], order):
-                return Table(delimiter, {key: index for index, key in enumerate(order)}, None, 0)
+            if any(_fits(row, order) for row in rows):
+                first = next(index for index, row in enumerate(rows) if _is_image_row(row, order))
+                return Table(delimiter, {key: index for index, key in enumerate(order)}, None, first)
     return None
 
 
@@ -89,8 +93,14 @@ def _named_columns(row: list[str]) -> dict[str, int]:
 
 def _fits(row: list[str], order: tuple[str, ...]) -> bool:
     numbers = [cell for key, cell in zip(order, row) if key not in ("file", "class")]
-    is_named = len(row) == len(order) and not any(_NUMBER.fullmatch(row[order.index(key)]) for key in ("file", "class"))
-    return is_named and all(map(_NUMBER.fullmatch, numbers))
+    names = [cell for key, cell in zip(order, row) if key in ("file", "class")]
+    has_length = len(row) >= len(order) and not any(row[len(order) :])
+    return has_length and all(map(_NUMBER.fullmatch, numbers)) and all(names) and not any(map(_NUMBER.fullmatch, names))
+
+
+def _is_image_row(row: list[str], order: tuple[str, ...]) -> bool:
+    """Unlike a title above the table."""
+    return _fits(row, order) or (bool(row) and Path(row[0]).suffix.lower() in IMAGE_SUFFIXES)
 
 
 def _images(path: Path) -> list[Drawn]:
@@ -98,6 +108,9 @@ def _images(path: Path) -> list[Drawn]:
     table = _table(text)
     if table is None:
         raise InputError(f"{path} has no columns for a file, a class and xmin, ymin, xmax, ymax. Add that header.")
+    # 1.260 could be 1260, unless the file's other numbers show that it writes three decimals.
+    sure = {found[1] for found in _THREE_DECIMALS.finditer(text)} - {table.delimiter}
+    table = replace(table, doubtful_marks="".join({".", ","} - sure))
     images: dict[str, Drawn] = {}
     line = 0
     try:
@@ -116,8 +129,9 @@ def _add_row(images: dict[str, Drawn], row: list[str], table: Table, path: Path,
     cells = {key: row[index] for key, index in table.columns.items() if index < len(row) and row[index]}
 
     def value(key: str, default: float = float("nan")) -> float:
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cells.get(key, "")):
-            raise InputError(f"{place}: the comma in {cells[key]} could mark thousands or decimals. Use a point.")
+        found = _THOUSANDS.fullmatch(cells.get(key, ""))
+        if found and found[1] in table.doubtful_marks:
+            raise InputError(f"{place}: {cells[key]} could have thousands or decimals. Write no thousands separators.")
         return number(cells.get(key), f"{place}: {key}", default)
 
     if "file" not in cells:

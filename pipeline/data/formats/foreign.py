@@ -29,10 +29,11 @@ _BY_CONTENT = (
     ("BDD100K or Scalabel JSON", rb'"box2d"'),
     ("Datumaro JSON", rb'"dm_format_version"|"label_id"'),
     ("Ultralytics NDJSON", rb'"type":\s*"dataset"'),
-    ("Label Studio's CSV", rb"annotation_id,"),
+    ("Label Studio's CSV", rb'annotation_id"?,'),
     ("OpenCV's XML storage", rb"<opencv_storage"),
     ("dlib's imglab XML", rb"(?s)<dataset>.*<box "),
     ("YOLO Keras text", rb"(?im)^\S.{0,300}\.(jpe?g|png) \d+,\d+,\d+,\d+,\d+"),
+    ("a table without the columns filename, class, xmin, ymin, xmax and ymax", rb"(?i)\A[^{\[<\n]*(x_?min|x1|bbox)"),
     ("a list of detection results", rb'(?s)\A\[.*"image_id".*"score"'),
 )
 _BOX_WORDS = re.compile(rb"(?i)box|x_?min|points|polygon|coordinates")
@@ -48,7 +49,7 @@ def foreign_format(path: Path) -> str | None:
         return _BY_SUFFIX.get(suffix)
     text = head(path)
     if b"\0" in text[:4]:
-        return "UTF-16 text; save it as UTF-8"
+        return "UTF-16 text, not UTF-8"
     return next((title for title, pattern in _BY_CONTENT if re.search(pattern, text)), None)
 
 

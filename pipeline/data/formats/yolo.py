@@ -80,7 +80,8 @@ def _rows(path: Path, names: Sequence[str] | None) -> list[Row]:
 def _corners(row: Row, values: Sequence[float]) -> Corners:
     """From x, y, width and height, or from a polygon's points."""
     if len(values) < 4 or len(values) % 2:
-        raise row.error(f"expected `class x y width height` or a polygon, found {len(row.values) + 1} values.")
+        hint = " If the last is a confidence, these are predictions." if len(values) > 4 else ""
+        raise row.error(f"expected `class x y width height` or a polygon, found {len(row.values) + 1} values.{hint}")
     if max(map(abs, values)) > MAX_NORMALISED:
         raise row.error("these look like pixels. YOLO wants values from 0 to 1: divide by the width and height.")
     if len(values) > 4:
@@ -106,7 +107,7 @@ def _extra_values(rows: list[Row], hints: Hints) -> int:
     lengths = {len(row.values) for row in longer}
     if lengths == {5}:
         return 1  # a track id, as CVAT exports it
-    if lengths == {6} and all(row.values[5] % 1 == 0 and row.values[5] >= 1 for row in longer):
+    if lengths == {6} and all(row.values[5] % 1 == 0 for row in longer):
         raise longer[0].error("a confidence and a track id follow the box, so these are predictions, not labels.")
     if len(lengths) == 1 and _are_keypoints(longer):
         return lengths.pop() - 4

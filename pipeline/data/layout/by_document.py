@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.data.labelset import UNSPLIT, LabelSet, concatenate, fire_free
-from pipeline.data.layout.finding import Finder, Match, split_above
+from pipeline.data.layout.finding import Finder, Match, rough_name, split_above
 from pipeline.data.layout.fitting import fitted_to_images
 from pipeline.data.layout.folders import TRAINVAL, Folders, place_of, split_in, split_named, splits_of
 from pipeline.data.layout.published import Published, found_splits, without_trainval
@@ -89,6 +89,7 @@ def _read(source: Source, files: Sequence[Path], finder: Callable[[], Finder]) -
         return replace(labels, paths=[None] * len(labels))
     matches = _matches(labels, finder())
     unmentioned = [] if source.format.lists_empty_images else _unmentioned(source, files, matches)
+    _require_no_near_miss(labels, matches, unmentioned)
     if source.with_images:
         if len(labels) and not any(matches):
             raise InputError(
@@ -130,6 +131,16 @@ def _unmentioned(source: Source, files: Sequence[Path], matches: Sequence[Match 
     mentioned = {match.path for match in matches if match}
     covered = {place_of(path.with_suffix("")) for path in files} & {place_of(path.parent) for path in mentioned}
     return [path for path in source.listing.images if path not in mentioned and place_of(path.parent) in covered]
+
+
+def _require_no_near_miss(labels: LabelSet, matches: Sequence[Match | None], fire_free_images: list[Path]) -> None:
+    by_name = {rough_name(path.name): path for path in fire_free_images}
+    for row in np.unique(labels.boxes.images) if by_name else ():
+        if matches[row] is None and (image := by_name.get(rough_name(labels.files[row]))):
+            raise InputError(
+                f"{labels.paths[row]}: {labels.files[row]} isn't there, and {image} would count as fire-free without "
+                "its boxes. Correct the name, or delete those rows."
+            )
 
 
 def _on_images(labels: LabelSet, matches: Sequence[Match | None]) -> LabelSet:

@@ -1,6 +1,7 @@
 """Datasets with a label file for each image. An image that has none is fire-free."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -11,6 +12,7 @@ import numpy as np
 from pipeline.data.formats.base import head
 from pipeline.data.formats.foreign import may_hold_boxes
 from pipeline.data.labelset import UNSPLIT, LabelSet, fire_free
+from pipeline.data.layout.finding import stem_of
 from pipeline.data.layout.fitting import fitted_to_images
 from pipeline.data.layout.folders import (
     IMAGE_WORDS,
@@ -23,7 +25,6 @@ from pipeline.data.layout.folders import (
     split_named,
 )
 from pipeline.data.layout.listing import Listing, by_folder
-from pipeline.data.layout.pairing import stem_of
 from pipeline.data.layout.published import Published, described_splits, found_splits
 from pipeline.data.layout.readers import Readers, Source
 from pipeline.data.meanings import Meaning, meaning_of
@@ -155,6 +156,8 @@ def _read(source: Source, items: Sequence[Path], pairs: dict[Path, Path], orphan
             names = _names_without_images(items, images, labels.files)
         labels = replace(labels, files=names, paths=images, sizes=sizes)
     unlabelled = [str(item) for item in items if item not in pairs]
+    takers = Counter(pairs[item] for item in items if item in pairs)
+    labels = labels.noting("shared_labels", [str(path) for path, count in takers.items() if count > 1])
     return labels.noting("orphan_labels", orphans).noting("unlabelled_images", unlabelled)
 
 

@@ -64,11 +64,11 @@ def find_description(root: Path) -> Description | None:
 
 
 def _is_one(path: Path) -> bool:
-    if path.name.lower() in _USUAL_NAMES:
+    if path.name.lower() in _USUAL_NAMES and re.search(rb"(?im)\A\Z|^\W*(train|val|test)\w*\W*:", head(path)):
         return True
     if path.suffix.lower() == ".data":
         return bool(re.search(rb"(?im)^\s*train\s*=", head(path)))
-    return bool(re.search(rb"(?im)^\W*(names|nc)\W*:", path.read_bytes()))
+    return bool(re.search(rb"(?im)^\W*(names|nc)\W*:", path.read_bytes().replace(b"\r", b"\n")))
 
 
 def names_near(folder: Path) -> tuple[str, ...] | None:
@@ -79,7 +79,7 @@ def names_near(folder: Path) -> tuple[str, ...] | None:
             if name in entries:
                 return read_class_list(entries[name])
         for name in ("data.yaml", "dataset.yaml"):
-            if name in entries and (names := _names(entries[name], _yaml_fields(entries[name]))):
+            if name in entries and (names := read_class_list(entries[name])):
                 return names
     return None
 
@@ -90,7 +90,9 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_class_list(path: Path) -> tuple[str, ...]:
-    """A name on each line, which may follow its number; or all names on one line, between commas."""
+    """A name on each line, which may follow its number; all on one line, between commas; or a data.yaml's."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return _names(path, _yaml_fields(path)) or ()
     lines = read_lines(path)
     if not lines:
         raise InputError(f"{path} is empty. Write a class name on each line, or delete it.")

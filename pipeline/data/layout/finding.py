@@ -11,9 +11,11 @@ from urllib.parse import unquote
 
 from pipeline.data.images import IMAGE_SUFFIXES
 from pipeline.data.labelset import SPLITS
-from pipeline.data.layout.folders import Folders, folded, place_of, shared_depth, split_named
+from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, Folders, folded, place_of, shared_depth, split_named
 from pipeline.data.names import LABEL_SUFFIXES, without_upload_prefix
 from pipeline.errors import InputError, examples
+
+_AFFIXES = IMAGE_WORDS | LABEL_WORDS | {"gt", "bbox", "boxes", "yolo", "copy", "bak", "jpg", "jpeg", "png"}
 
 
 class Match(NamedTuple):
@@ -31,7 +33,19 @@ def stem_and_suffix(name: str) -> tuple[str, str]:
 
 def loosened(stem: str) -> str:
     """What is left of a name after an upload, which adds a prefix and replaces or drops punctuation."""
-    return re.sub(r"[^\w.-]", "", folded(unquote(without_upload_prefix(stem))).replace(" ", "_"))
+    spaceless = re.sub(r"\s", "_", folded(unquote(without_upload_prefix(stem))))
+    return re.sub(r"[^\w.-]", "", spaceless)
+
+
+def stem_of(path: Path) -> str:
+    """Of an image or its label file: `a.jpg`, `a.txt`, `a.jpg.txt` and `a.txt.txt` all give `a`."""
+    return folded(stem_and_suffix(stem_and_suffix(path.name)[0])[0])
+
+
+def rough_name(name: str) -> tuple[str, ...]:
+    """What `img_007.jpg`, `IMG 7.text` and `label_7.txt.bak` share. Too little to match by, but enough to doubt."""
+    tokens = re.findall(r"\d+|[^\W\d_]+", folded(re.sub(r"\.[A-Za-z]\w*$", "", re.split(r"[/\\]", name)[-1])))
+    return tuple(token.lstrip("0") or "0" for token in tokens if token not in _AFFIXES) or tuple(tokens)
 
 
 class Finder:

@@ -5,17 +5,12 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 from pipeline.data.formats.base import Hints, LabelFormat
-from pipeline.data.layout.finding import loosened, stem_and_suffix
-from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, folded, holds, is_derived, outermost_split, place_of
+from pipeline.data.layout.finding import loosened, stem_of
+from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, holds, is_derived, outermost_split, place_of
 from pipeline.data.layout.listing import Listing, by_folder
 from pipeline.errors import InputError
 
 Key = Callable[[Path], Hashable]
-
-
-def stem_of(path: Path) -> str:
-    """Of an image or its label file: `a.jpg`, `a.txt`, `a.jpg.txt` and `a.txt.txt` all give `a`."""
-    return folded(stem_and_suffix(stem_and_suffix(path.name)[0])[0])
 
 
 def pair(listing: Listing, label_format: LabelFormat, files: Sequence[Path]) -> dict[Path, Path]:

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from pipeline.data.formats import FORMATS
+from pipeline.data.formats.base import head
 from pipeline.data.formats.foreign import foreign_format, may_be_labels
 from pipeline.data.layout.class_lists import is_class_list
 from pipeline.data.layout.folders import place_of
@@ -19,7 +20,7 @@ _EXPORT = f"Export the boxes as {', '.join(_TITLES[:-1])} or {_TITLES[-1]}."
 def unreadable_file(path: Path) -> InputError:
     """For a file that no format recognises."""
     if title := foreign_format(path):
-        return InputError(f"{path} is {title}, which can't be read as labels. {_EXPORT}")
+        return InputError(f"{path} is {title}, and can't be read as labels. {_EXPORT}")
     if may_be_labels(path):
         return InputError(f"{path} is in no label format that is known. {_EXPORT}")
     return InputError(f"{path} is not a dataset. Give a folder, a zip, a data.yaml or a label file.")
@@ -32,7 +33,7 @@ def no_labels(path: Path, listing: Listing) -> InputError:
     unknown = [file for file in (*others, *recognised) if file.is_file()]
     for file in unknown[:SAMPLED_FILES]:
         if title := foreign_format(file):
-            return InputError(f"{file} is {title}, which can't be read as labels. {_EXPORT}")
+            return InputError(f"{file} is {title}, and can't be read as labels. {_EXPORT}")
     if not listing.images:
         if listing.runs:
             return InputError(f"{path} holds Firesight's results, such as {listing.runs[0]}. Name one, or a list.")
@@ -45,6 +46,8 @@ def no_labels(path: Path, listing: Listing) -> InputError:
             "don't share their names. Give each image and its label file the same name."
         )
     if labels := [file for file in unknown if may_be_labels(file)]:
+        if not any(map(head, labels)):
+            return InputError(f"{examples(labels, 2)} is empty, so {path} has no labels. Export them again.")
         return InputError(f"{path}: {examples(labels, 2)} may be labels, but in no format that is known. {_EXPORT}")
     names = list(dict.fromkeys(f"{folder.name}/" for folder in folders))
     if len(names) > 1 and set(folders.values()) & {Meaning.FLAME, Meaning.SMOKE, Meaning.DOUBTFUL, Meaning.NO_FIRE}:

@@ -1,24 +1,21 @@
 """Label files that no image took. None may be passed over while its image counts as fire-free."""
 
-import re
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.formats.base import Hints, LabelFormat, head
+from pipeline.data.formats.base import Hints, LabelFormat
 from pipeline.data.formats.foreign import may_hold_boxes
 from pipeline.data.formats.yolo_text import read_numbers
 from pipeline.data.labelset import LabelSet
-from pipeline.data.layout.finding import Finder
-from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, Folders, is_derived, place_of, split_in
+from pipeline.data.layout.finding import Finder, rough_name, stem_of
+from pipeline.data.layout.folders import Folders, is_derived, place_of, split_in
 from pipeline.data.layout.listing import by_folder
-from pipeline.data.layout.pairing import pair, stem_of
+from pipeline.data.layout.pairing import pair
 from pipeline.data.layout.readers import Source
 from pipeline.errors import InputError
-
-_AFFIXES = IMAGE_WORDS | LABEL_WORDS | {"gt", "bbox", "boxes", "yolo", "copy", "bak", "jpg", "jpeg", "png"}
 
 
 class Strays:
@@ -56,7 +53,7 @@ class Strays:
 
     def _near_namesake(self, image: Path) -> Path | None:
         has_own = image in self._pairs or not self._source.format.file_per_image
-        for file in self._spare_by_name.get(_rough_name(image), ()):
+        for file in self._spare_by_name.get(rough_name(image.name), ()):
             is_near = place_of(file.parent) == place_of(image.parent)
             is_namesake = stem_of(file) == stem_of(image)
             if ((is_near and is_namesake) if has_own else (is_near or is_namesake)) and self._seems_labels(file):
@@ -77,8 +74,8 @@ class Strays:
     def _seems_labels(self, file: Path) -> bool:
         if not file.is_file() or _is_scored_text(file):
             return False
-        is_damaged = file.suffix.lower() in self._source.format.suffixes and file in self._unrecognised and head(file)
-        return bool(is_damaged) or may_hold_boxes(file)
+        is_damaged = file.suffix.lower() in self._source.format.suffixes and file in self._unrecognised
+        return is_damaged or may_hold_boxes(file)
 
     def _usable(self, files: list[Path]) -> list[Path]:
         return [path for path in files if not is_derived(self._listing.folders_of(path))]
@@ -125,7 +122,7 @@ class Strays:
     def _spare_by_name(self) -> dict[Folders, list[Path]]:
         groups = defaultdict(list)
         for path in self._spare:
-            groups[_rough_name(path)].append(path)
+            groups[rough_name(path.name)].append(path)
         return groups
 
     @cached_property
@@ -134,12 +131,6 @@ class Strays:
         for path in self._spare:
             groups[place_of(path.parent)].append(path)
         return groups
-
-
-def _rough_name(path: Path) -> Folders:
-    """What `img_007.jpg`, `IMG 7.text` and `label_7.txt.bak` share."""
-    tokens = re.findall(r"\d+|[^\W\d_]+", stem_of(path.with_name(f"{path.stem}.txt")))
-    return tuple(token.lstrip("0") or "0" for token in tokens if token not in _AFFIXES) or tuple(tokens)
 
 
 def _has_boxes(label_format: LabelFormat, file: Path) -> bool:

@@ -18,10 +18,10 @@ from pipeline.data.layout.by_document import named_by_images, readers_by_documen
 from pipeline.data.layout.by_image import readers_by_image
 from pipeline.data.layout.class_lists import ClassLists
 from pipeline.data.layout.descriptions import Description, find_description
-from pipeline.data.layout.finding import loosened
+from pipeline.data.layout.finding import loosened, stem_of
 from pipeline.data.layout.folders import is_derived
 from pipeline.data.layout.listing import Listing
-from pipeline.data.layout.pairing import pair, stem_of
+from pipeline.data.layout.pairing import pair
 from pipeline.data.layout.published import described_listing
 from pipeline.data.layout.readers import Readers, Source
 from pipeline.data.layout.refusals import no_labels, unreadable_file
@@ -64,7 +64,7 @@ class Survey:
         spare_texts = listing.labels.get(self.source.format, []) if self.source.format.file_per_image else []
         other_labels = [path for files in listing.labels.values() if files is not spare_texts for path in files]
         findings = {
-            "other_class_lists": [str(path) for path in self.class_lists.differing()],
+            "other_class_lists": [str(path) for path in self.class_lists.differing],
             "unlisted_images": _unexplained([path for path in listing.images if path not in used], parts),
             "unused_labels": unused(other_labels),
             "unused_files": unused([*spare_texts, *listing.others, *listing.runs]),
@@ -118,6 +118,8 @@ def survey(path: Path, with_images: bool) -> Survey:
         raise no_labels(path, listing)
     source = Source(listing, chosen.format, chosen.files, hints, description, with_images)
     found = _surveyed(source, chosen.pairs, class_lists)
+    if not found.splits and not chosen.format.file_per_image:
+        raise InputError(f"{examples(chosen.files)} lists no images.")
     if not found.splits:
         raise no_labels(path, listing)
     return found
