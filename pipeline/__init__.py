@@ -3,8 +3,34 @@
 Each command is a function here, such as `pipeline.train(data="data.yaml")`. See docs/python.md.
 """
 
-from pipeline.api import compare, crosscheck, demo, detect, evaluate, export, prepare, run, train, watch
+from pipeline.api import collect, compare, crosscheck, demo, detect, evaluate, export, prepare, run, teach, train, watch
 
 __version__ = "0.1.0"
-COMMANDS = ("demo", "run", "prepare", "train", "export", "detect", "watch", "evaluate", "crosscheck", "compare")
-__all__ = ["compare", "crosscheck", "demo", "detect", "evaluate", "export", "prepare", "run", "train", "watch"]
+COMMANDS = (
+    "demo",
+    "run",
+    "prepare",
+    "train",
+    "export",
+    "detect",
+    "watch",
+    "evaluate",
+    "crosscheck",
+    "compare",
+    "teach",
+    "collect",
+)
+__all__ = [
+    "collect",
+    "compare",
+    "crosscheck",
+    "demo",
+    "detect",
+    "evaluate",
+    "export",
+    "prepare",
+    "run",
+    "teach",
+    "train",
+    "watch",
+]

@@ -14,6 +14,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.runs import Result
+    from pipeline.stages.collect import CollectResult
+    from pipeline.stages.compare import CompareResult
+    from pipeline.stages.crosscheck import CrosscheckResult
+    from pipeline.stages.demo import DemoResult
+    from pipeline.stages.detect import DetectResult
+    from pipeline.stages.evaluate import EvaluateResult
+    from pipeline.stages.export import ExportResult
+    from pipeline.stages.prepare import PrepareResult
+    from pipeline.stages.run import RunResult
+    from pipeline.stages.teach import TeachResult
+    from pipeline.stages.train import TrainResult
 
 
 def _call(command: str, keys: dict[str, Any]) -> Any:
@@ -24,32 +35,32 @@ def _call(command: str, keys: dict[str, Any]) -> Any:
     return launch(Request(command, stage(command).Config, given=Given(keys)), Output())
 
 
-def demo(**keys: Any) -> Result:
+def demo(**keys: Any) -> DemoResult:
     """Runs the whole pipeline offline, on generated scenes."""
     return _call("demo", keys)
 
 
-def run(**keys: Any) -> Result:
+def run(**keys: Any) -> RunResult:
     """Prepares, trains, exports, cross-checks and evaluates, in one folder with one report."""
     return _call("run", keys)
 
 
-def prepare(**keys: Any) -> Result:
+def prepare(**keys: Any) -> PrepareResult:
     """Reads a dataset, audits it, and stages a clean copy."""
     return _call("prepare", keys)
 
 
-def train(**keys: Any) -> Result:
+def train(**keys: Any) -> TrainResult:
     """Fine-tunes a detector. Ultralytics' options, such as `lr0`, are keys too."""
     return _call("train", keys)
 
 
-def export(**keys: Any) -> Result:
+def export(**keys: Any) -> ExportResult:
     """Makes the fastest form of a model that keeps its accuracy, and chooses its thresholds."""
     return _call("export", keys)
 
 
-def detect(**keys: Any) -> Result:
+def detect(**keys: Any) -> DetectResult:
     """Finds fire in images, videos, a webcam or a stream."""
     return _call("detect", keys)
 
@@ -59,16 +70,26 @@ def watch(**keys: Any) -> Result:
     return _call("watch", keys)
 
 
-def evaluate(**keys: Any) -> Result:
+def evaluate(**keys: Any) -> EvaluateResult:
     """Scores a model or saved predictions, and writes the report."""
     return _call("evaluate", keys)
 
 
-def crosscheck(**keys: Any) -> Result:
+def crosscheck(**keys: Any) -> CrosscheckResult:
     """Scores the boxes of Ultralytics' own val with our module."""
     return _call("crosscheck", keys)
 
 
-def compare(**keys: Any) -> Result:
+def compare(**keys: Any) -> CompareResult:
     """Says whether one evaluated run beats another on the same images."""
     return _call("compare", keys)
+
+
+def teach(**keys: Any) -> TeachResult:
+    """Shows a model's second look what is and isn't fire on a site, and writes a new model."""
+    return _call("teach", keys)
+
+
+def collect(**keys: Any) -> CollectResult:
+    """Picks the frames worth labelling from a site's footage, with the model's boxes to start from."""
+    return _call("collect", keys)

@@ -25,6 +25,14 @@ def private_cache(tmp_path_factory):
     os.environ.pop("DISPLAY", None)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"demo", "release"} & set(item.fixturenames):

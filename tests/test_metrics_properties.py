@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from references import as_boxes, coco_documents, pycocotools_eval, ultralytics_eval, voc_by_hand
 
 from pipeline.metrics import PROTOCOLS, Evaluator, confusion_matrix, evaluate
-from pipeline.metrics.explain import walk
+from pipeline.metrics.explain import breakdown
 from pipeline.metrics.sorting import order_by_score
 
 NAMES, IMAGES = ["c0", "c1", "c2"], 3
@@ -108,10 +108,11 @@ def test_each_step_of_the_breakdown_is_the_score_with_just_that_change(scene):
         "COCO mAP50": at_50,
         "VOC mAP": [*at_50[:2], rematched["voc"].map, after["voc"].map, after["voc11"].map],
     }
-    found = walk(labels, predictions, NAMES, sizes)
+    found = breakdown(labels, predictions, NAMES, sizes)
     for name, values in expected.items():
-        np.testing.assert_allclose([step.value for step in found[name]], values, atol=1e-12)
-        np.testing.assert_allclose([step.delta for step in found[name][1:]], np.diff(values), atol=1e-12)
+        steps = np.array([(step.value, step.delta) for step in found[name]], float)
+        np.testing.assert_allclose(steps[:, 0], values, atol=1e-12)
+        np.testing.assert_allclose(steps[1:, 1], np.diff(values), atol=1e-12)
 
 
 @given(scenes())

@@ -45,7 +45,11 @@ def item_type(hint: Any) -> Any:
     return get_args(required(hint))[-1]
 
 
+def is_choice(hint: Any) -> bool:
+    """Whether a value, or each of a list's, is one of a few words, in any letter case."""
+    return get_origin(required(item_type(hint) if is_list(hint) else hint)) is Literal
+
+
 def is_text(hint: Any) -> bool:
     """Whether a value, or each of a list's, stays as typed, however much it looks like a number."""
-    hint = required(item_type(hint) if is_list(hint) else hint)
-    return hint in (str, Path, Location, Secret) or get_origin(hint) is Literal
+    return is_choice(hint) or required(item_type(hint) if is_list(hint) else hint) in (str, Path, Location, Secret)

@@ -7,9 +7,19 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Any, get_origin
 
-from pipeline.config.hints import Location, Secret, is_list, is_optional, is_text, item_type, key_types, required
+from pipeline.config.hints import (
+    Location,
+    Secret,
+    is_choice,
+    is_list,
+    is_optional,
+    is_text,
+    item_type,
+    key_types,
+    required,
+)
 from pipeline.errors import InputError, suggestion
 from pipeline.privacy import HIDDEN, redact_value
 
@@ -69,7 +79,7 @@ class Given:
 
     def _text(self, value: object, hint: Any) -> str:
         text = str(value)
-        if isinstance(value, bool) or get_origin(hint) is Literal:
+        if isinstance(value, bool) or is_choice(hint):
             return text if FROM_ENVIRONMENT in text else text.lower()
         if self.folder is None or hint not in (Path, Location) or not text or text.startswith(FROM_ENVIRONMENT):
             return text

@@ -10,7 +10,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from pipeline.config.hints import Secret, is_list, is_optional, is_text, item_type, key_types, required
+from pipeline.config.hints import Secret, is_choice, is_list, is_optional, is_text, item_type, key_types, required
 from pipeline.config.request import CARRIER, legal_key
 from pipeline.config.values import FROM_ENVIRONMENT
 from pipeline.errors import InputError
@@ -33,10 +33,10 @@ def to_overrides(command: str, kind: type, words: Sequence[str], sweeping: bool 
             continue
         key = legal_key(command, kind, name.lstrip("+"))
         hint = types.get(key)
+        if (is_choice(hint) or key == "preset") and FROM_ENVIRONMENT not in value:
+            value = value.lower()
         if key.startswith("options."):
             overrides.append(f"++{key}={value}")
-        elif key == "preset":
-            overrides.append(f"{key}={value.lower()}")
         elif not is_text(hint) or (value == "null" and is_optional(hint)):
             overrides.append(f"{key}={value}")
         elif is_list(hint) and not (sweeping and value[:1] not in "[{"):
