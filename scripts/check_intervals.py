@@ -9,7 +9,8 @@ from common import table
 
 from pipeline.boxes import Boxes
 from pipeline.data.formats.coco import read_coco
-from pipeline.data.predictions.joining import read_predictions
+from pipeline.data.predictions.joining import read_and_join
+from pipeline.data.predictions.reading import Reading
 from pipeline.metrics import evaluate
 from pipeline.metrics.intervals import interval, resampled_map
 
@@ -18,7 +19,7 @@ POPULATION, TRIALS, RESAMPLES = 60_000, 300, 300
 with tempfile.TemporaryDirectory() as scratch:
     folder = generate(Path(scratch, "all"), POPULATION, 2, 2, 10, 120)
     labels = read_coco(folder / "labels.json")
-    sides = labels.boxes, read_predictions(folder / "predictions.json", labels).boxes
+    sides = labels.boxes, read_and_join(folder / "predictions.json", labels, Reading(), {})[1]
 rows_of = [side.rows_by_image(POPULATION) for side in sides]
 truth, random, rows = evaluate(*sides, labels.names, ["coco"])["coco"].figures, np.random.default_rng(0), []
 for scenes, frames, grouped in ((30, 1, True), (200, 1, True), (50, 4, True), (50, 4, False)):
