@@ -167,9 +167,7 @@ def test_the_default_threshold_lies_in_the_gap_despite_a_wrong_label():
 def test_held_out_likeness_is_that_of_a_refit():
     random = np.random.default_rng(0)
     vectors = random.normal(1, 1, (30, 6))
-    examples = Examples(
-        vectors / np.linalg.norm(vectors, axis=1)[:, None], random.random(30) < 0.5, random.uniform(1, 9, 30)
-    )
+    examples = Examples(vectors / np.linalg.norm(vectors, axis=1)[:, None], random.random(30), random.uniform(1, 9, 30))
     groups = np.arange(30) % 4 - 1
     likeness = held_out_likeness(examples, groups)
     for group in range(3):

@@ -90,6 +90,14 @@ def test_a_lesson_that_loses_fires_is_refused_and_names_them(cli, model, signs):
     assert not refused.out.exists()
 
 
+def test_many_pictures_like_fire_need_confirming_even_if_val_loses_nothing(cli, model, tmp_path):
+    pictures(tmp_path / "flares", several("flare", 6))
+    refused = cli("teach", model=model, not_fire=tmp_path / "flares", code=2)
+    assert "confirmed=true" in refused.error
+    taught = cli("teach", model=model, not_fire=tmp_path / "flares", confirmed=True)
+    assert flagged(taught.out, "flare", "fire") == [False, True]
+
+
 def test_taught_pictures_count_as_seen(cli, model, tmp_path):
     frames = [scene("sign", frame=cv2.resize(texture(seed), (320, 240)) // 3 + 80) for seed in (2, 3)]
     taught = cli("teach", model=model, not_fire=write_image(tmp_path / "sign.png", frames[0])).out

@@ -13,8 +13,9 @@ from pipeline.errors import InputError, examples
 from pipeline.runs import Result, Run
 
 if TYPE_CHECKING:
+    from pipeline.inference.second_look.effect import Effect
     from pipeline.inference.second_look.record import Lesson
-    from pipeline.inference.second_look.teaching import Effect, Picture
+    from pipeline.inference.second_look.teaching import Picture
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Config(CommonKeys):
     not_fire: list[Path]
     fire: list[Path]
     lessons: Path | None
+    confirmed: bool
     tiles: Switch
 
 
@@ -34,22 +36,11 @@ class TeachResult(Result):
 
     effect: Effect
     lessons: list[Lesson]
+    refusal: str | None  # why no model was written; the call then raises InputError
 
     def check(self) -> None:
-        from pipeline.inference.second_look.teaching import MOST_FIRES_LOST
-
-        effect = self.effect
-        if not effect.is_refused:
-            return
-        advice = "Teach fewer or other pictures, or train the model again with them."
-        if effect.like_fire:
-            advice = (
-                f"These look like real fire: {examples(effect.like_fire, 5)}. Take them out, or give them as fire=."
-            )
-        raise InputError(
-            f"The lesson is refused, and no model is written: it loses {100 * effect.fires_lost:.1f} points of the "
-            f"model's val fires, and {100 * MOST_FIRES_LOST:.0f} are allowed. {advice}"
-        )
+        if self.refusal:
+            raise InputError(f"The lesson is refused, and no model is written. {self.refusal}")
 
 
 def main(config: Config, run: Run) -> TeachResult:
@@ -66,8 +57,11 @@ def main(config: Config, run: Run) -> TeachResult:
     pictures = _pictures(config)
     sources = list(dict.fromkeys(path.resolve().name for path in (*config.not_fire, *config.fire)))
     predictor = Detector(model, conf=LEAST_CONFIDENCE, device="cpu", tiles=config.tiles).predictor(parallel=True)
-    effect, record = pupil.teach(pictures, sources, predictor, run.out, carried)
-    return TeachResult(out=run.out, effect=effect, lessons=record.lessons)
+    taught = pupil.teach(pictures, sources, predictor, carried)
+    refusal = taught.effect.refusal(config.confirmed)
+    if not refusal:
+        pupil.write(taught, run.out)
+    return TeachResult(out=run.out, effect=taught.effect, lessons=taught.record.lessons, refusal=refusal)
 
 
 def _pictures(config: Config) -> list[Picture]:

@@ -30,7 +30,7 @@ def show(result: TeachResult) -> None:
     print_table(["", "pictures", "flagged before", "after"], rows)
     _name("Given as no fire, these look like real fire. Check them:", effect.like_fire)
     _name("The detector finds nothing in these fires. Label them and train again:", effect.undetected)
-    if not effect.is_refused:
+    if not result.refusal:
         _name("The lesson doesn't change the answer for these. Teach more like them:", effect.still_wrong)
         print(printable(f"Lessons in the model: {len(result.lessons)}. Use it as model={result.out}"))
 

@@ -16,27 +16,41 @@ SHARPNESS = 5.0  # of the kernel
 RIDGE = 3.0
 DETECTOR_WEIGHT = 0.2  # in the alarm score's geometric mean
 LEAST_LIKENESS = 0.01  # under it, the detector's score still ranks boxes
+TAUGHT_WEIGHT = 10.0  # beside a dataset's crop, whose label nobody on the site has checked
+TAUGHT_NOT_FIRE = -0.25  # below 0, so that the same thing in another frame is rejected too
 PLAINLY_FIRE = 0.6  # a likeness that casts doubt on a label of "no fire"
 
 
 @dataclass(frozen=True)
 class Examples:
     vectors: Array  # (N, width)
-    fire: Array  # (N,) bool
-    weights: Array  # (N,) 1 for a dataset's crop
+    targets: Array  # (N,) the likeness to aim at: 1 for fire, and 0 or less for all else
+    weights: Array  # (N,)
+
+    @classmethod
+    def of_dataset(cls, vectors: Array, fire: Array) -> Examples:
+        return cls(vectors, fire.astype(float), np.ones(len(fire)))
+
+    @classmethod
+    def taught(cls, vectors: Array, fire: Array) -> Examples:
+        return cls(vectors, np.where(fire, 1, TAUGHT_NOT_FIRE), np.full(len(fire), TAUGHT_WEIGHT))
+
+    @property
+    def fire(self) -> Array:
+        return self.targets > 0
 
     def __getitem__(self, rows: Array) -> Examples:
-        return Examples(self.vectors[rows], self.fire[rows], self.weights[rows])
+        return Examples(self.vectors[rows], self.targets[rows], self.weights[rows])
 
     def __add__(self, other: Examples) -> Examples:
         return Examples(
             np.concatenate([self.vectors, other.vectors]),
-            np.concatenate([self.fire, other.fire]),
+            np.concatenate([self.targets, other.targets]),
             np.concatenate([self.weights, other.weights]),
         )
 
     def __len__(self) -> int:
-        return len(self.fire)
+        return len(self.targets)
 
 
 @dataclass(frozen=True)
@@ -46,7 +60,7 @@ class Classifier:
 
     @classmethod
     def fit(cls, examples: Examples) -> Classifier:
-        return cls(examples.vectors, np.linalg.solve(_system(examples), examples.fire.astype(np.float32)))
+        return cls(examples.vectors, np.linalg.solve(_system(examples), examples.targets.astype(np.float32)))
 
     def __call__(self, vectors: Array) -> Array:
         """(M, width) -> (M,) likeness: near 1 for what resembles fire, near 0 for all else."""
@@ -70,11 +84,11 @@ def held_out_likeness(examples: Examples, groups: Array) -> Array:
     One inverse gives all of these fits exactly.
     """
     inverse = np.linalg.inv(_system(examples))
-    coefficients = inverse @ examples.fire
+    coefficients = inverse @ examples.targets
     likeness = np.full(len(examples), np.nan)
     for group in np.unique(groups[groups >= 0]):
         rows = np.flatnonzero(groups == group)
-        likeness[rows] = examples.fire[rows] - np.linalg.solve(inverse[np.ix_(rows, rows)], coefficients[rows])
+        likeness[rows] = examples.targets[rows] - np.linalg.solve(inverse[np.ix_(rows, rows)], coefficients[rows])
     return likeness
 
 

@@ -183,7 +183,7 @@ def _learn_from(train: Pictures, predictor: Predictor, alarming: Array, embed: E
 
     by_picture = on_all_cores(views, range(len(train.paths)), "Second look, train")
     vectors, fire = zip(*(view for picture in by_picture for view in picture))
-    examples = Examples(np.array(vectors), np.array(fire), np.ones(len(fire)))
+    examples = Examples.of_dataset(np.array(vectors), np.array(fire))
     pictures = np.repeat(np.arange(len(by_picture)), [len(picture) for picture in by_picture])
     likeness = held_out_likeness(examples, np.where(train.burning[pictures], -1, pictures))
     doubted = np.unique(pictures[likeness > PLAINLY_FIRE])

@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from pipeline.boxes import Array
 from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
 from pipeline.inference.model import Model
@@ -17,7 +16,6 @@ from pipeline.inference.second_look.record import Lesson, has_file
 from pipeline.inference.second_look.storage import read_arrays, write_arrays
 from pipeline.model_paths import LESSONS
 
-WEIGHT = 10.0  # of a taught crop beside a dataset's: its owner has looked at it
 SAME_CROP = 0.995  # a cosine
 
 
@@ -30,17 +28,13 @@ class Lessons:
 
     @classmethod
     def none(cls, encoder: str, width: int) -> Lessons:
-        return cls([], taught_examples(np.zeros((0, width), np.float32), np.zeros(0, bool)), encoder, SeenImages())
+        return cls([], Examples.taught(np.zeros((0, width), np.float32), np.zeros(0, bool)), encoder, SeenImages())
 
     def __add__(self, later: Lessons) -> Lessons:
         """A crop that is taught again counts once, as what it was last said to be."""
         repeated = (self.examples.vectors @ later.examples.vectors.T > SAME_CROP).any(axis=1)
         listed = self.listed + [lesson for lesson in later.listed if lesson not in self.listed]
         return Lessons(listed, self.examples[~repeated] + later.examples, self.encoder, self.seen | later.seen)
-
-
-def taught_examples(vectors: Array, fire: Array) -> Examples:
-    return Examples(vectors, fire, np.full(len(fire), WEIGHT))
 
 
 def write_lessons(folder: Path, lessons: Lessons) -> None:
@@ -64,4 +58,4 @@ def read_lessons(model: Model) -> Lessons | None:
         entries = msgspec.json.decode(listed.tobytes(), type=list[Lesson])
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged: {error}.") from None
-    return Lessons(entries, taught_examples(vectors, fire), str(encoder), SeenImages.from_bytes(seen.tobytes(), path))
+    return Lessons(entries, Examples.taught(vectors, fire), str(encoder), SeenImages.from_bytes(seen.tobytes(), path))

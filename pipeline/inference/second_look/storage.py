@@ -57,4 +57,4 @@ def write_examples(path: Path, train: Examples, val: Looks) -> None:
 def read_examples(path: Path) -> tuple[Examples, Looks]:
     vectors, fire = read_arrays(path, "train_vectors", "train_fire")
     val = read_arrays(path, "val_vectors", "val_confidence", "val_pictures", "val_burning")
-    return Examples(vectors, fire, np.ones(len(fire))), Looks(*val)
+    return Examples.of_dataset(vectors, fire), Looks(*val)

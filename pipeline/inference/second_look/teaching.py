@@ -19,9 +19,10 @@ from pipeline.errors import InputError, examples
 from pipeline.inference.model import PORTABLE, Model
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.second_look import record as files
-from pipeline.inference.second_look.classifier import PLAINLY_FIRE, Classifier, held_out_likeness
+from pipeline.inference.second_look.classifier import PLAINLY_FIRE, Classifier, Examples, held_out_likeness
+from pipeline.inference.second_look.effect import Change, Effect
 from pipeline.inference.second_look.embedding import Embedder
-from pipeline.inference.second_look.lessons import SAME_CROP, Lessons, read_lessons, taught_examples, write_lessons
+from pipeline.inference.second_look.lessons import SAME_CROP, Lessons, read_lessons, write_lessons
 from pipeline.inference.second_look.looks import Looks, look_at
 from pipeline.inference.second_look.record import Lesson, Operating, SecondLookRecord, read_record, write_record
 from pipeline.inference.second_look.storage import read_classifier, read_examples, write_classifier
@@ -29,7 +30,6 @@ from pipeline.inference.second_look.threshold import operating_at
 
 MOST_PICTURES = 2000  # in one lesson
 MOST_CROPS = 6000  # in all lessons: the fit's time grows with the cube of them
-MOST_FIRES_LOST = 0.02  # of val's
 FOLDS = 5
 log = logging.getLogger(__name__)
 
@@ -42,36 +42,13 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Change:
-    """How many of some pictures are flagged."""
+class Taught:
+    """A refitted second look, not yet written."""
 
-    pictures: int
-    before: int
-    after: int
-
-
-@dataclass(frozen=True)
-class Effect:
-    """What a lesson changes. A held-out picture is judged by a fit without it and its neighbours."""
-
-    not_fire: Change
-    not_fire_held_out: Change
-    fire: Change
-    fire_held_out: Change
-    val_fires: Change
-    val_fire_free: Change
-    like_fire: list[Path]  # given as no fire, but they look like real fire; the likest first
-    still_wrong: list[Path]  # taught, and still judged otherwise
-    undetected: list[Path]  # given as fire, but the detector finds nothing there to look at
-
-    @property
-    def fires_lost(self) -> float:
-        """As a share of val's fires."""
-        return (self.val_fires.before - self.val_fires.after) / self.val_fires.pictures
-
-    @property
-    def is_refused(self) -> bool:
-        return self.fires_lost > MOST_FIRES_LOST
+    effect: Effect
+    classifier: Classifier
+    lessons: Lessons
+    record: SecondLookRecord
 
 
 class Pupil:
@@ -93,9 +70,9 @@ class Pupil:
         self._lessons = read_lessons(model) or Lessons.none(self._encoder, self._embed.width)
 
     def teach(
-        self, pictures: Sequence[Picture], sources: list[str], predictor: Predictor, out: Path, carried: Model | None
-    ) -> tuple[Effect, SecondLookRecord]:
-        """Writes the taught model to `out`, unless the effect is refused. `carried` lends its lessons too.
+        self, pictures: Sequence[Picture], sources: list[str], predictor: Predictor, carried: Model | None
+    ) -> Taught:
+        """Refits with the pictures, and with the lessons of `carried` too. `sources` names the pictures' origin.
 
         `predictor` is the model's detector at the least confidence.
         """
@@ -110,7 +87,7 @@ class Pupil:
         _require_consistent(pictures, looks)
         listed = [Lesson(time.strftime("%Y-%m-%dT%H:%M:%S%z"), sources, *_counts(looks.burning))] if pictures else []
         seen = SeenImages.of_paths([picture.path for picture in pictures]) if pictures else SeenImages()
-        lessons += Lessons(listed, taught_examples(looks.vectors, fire), self._encoder, seen)
+        lessons += Lessons(listed, Examples.taught(looks.vectors, fire), self._encoder, seen)
         if len(lessons.examples) > MOST_CROPS:
             raise InputError(
                 f"With this lesson the model would hold {len(lessons.examples)} taught crops, over the limit of "
@@ -123,9 +100,7 @@ class Pupil:
         scores = self._val.scores(classifier(self._val.vectors))
         combined = operating_at(self._operating.threshold, scores, self._val.burning)
         record = replace(self._record, combined=combined, left_out=None, lessons=lessons.listed)
-        if not effect.is_refused:
-            self._write(out, classifier, lessons, record)
-        return effect, record
+        return Taught(effect, classifier, lessons, record)
 
     def _lessons_of(self, other: Model) -> Lessons:
         lessons = read_lessons(other)
@@ -157,7 +132,9 @@ class Pupil:
             return looks.scores(self._classifier(looks.vectors)) >= self._operating.threshold
         return looks.best(looks.confidence) >= self._record.alone.threshold
 
-    def _effect(self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, held_out: Array) -> Effect:
+    def _effect(
+        self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, Examples, held_out: Array
+    ) -> Effect:
         threshold, val = self._operating.threshold, self._val
         before, val_before = self._flagged_before(looks), self._flagged_before(val)
         after = looks.scores(classifier(looks.vectors)) >= threshold
@@ -172,38 +149,34 @@ class Pupil:
             suspect[not_fire.pictures[(val.vectors[lost] @ not_fire.vectors.T).argmax(axis=1)]] = True
         undetected = looks.burning & (looks.best(looks.confidence) == 0)
         return Effect(
-            not_fire=_change(~looks.burning, before, after),
-            not_fire_held_out=_change(~looks.burning, before, unseen),
-            fire=_change(looks.burning, before, after),
-            fire_held_out=_change(looks.burning, before, unseen),
-            val_fires=_change(val.burning, val_before, val_after),
-            val_fire_free=_change(~val.burning, val_before, val_after),
+            not_fire=Change.among(~looks.burning, before, after),
+            not_fire_held_out=Change.among(~looks.burning, before, unseen),
+            fire=Change.among(looks.burning, before, after),
+            fire_held_out=Change.among(looks.burning, before, unseen),
+            val_fires=Change.among(val.burning, val_before, val_after),
+            val_fire_free=Change.among(~val.burning, val_before, val_after),
             like_fire=[pictures[at].path for at in np.argsort(-likeness, kind="stable") if suspect[at]],
             still_wrong=[pictures[at].path for at in np.flatnonzero((after != looks.burning) & ~undetected)],
             undetected=[pictures[at].path for at in np.flatnonzero(undetected)],
         )
 
-    def _write(self, out: Path, classifier: Classifier, lessons: Lessons, record: SecondLookRecord) -> None:
-        source = self._model
-        taught = source.copy_to(out)
-        write_classifier(out / files.CLASSIFIER, classifier)
+    def write(self, taught: Taught, out: Path) -> None:
+        source, lessons = self._model, taught.lessons
+        copy = source.copy_to(out)
+        write_classifier(out / files.CLASSIFIER, taught.classifier)
         write_lessons(out, lessons)
-        write_record(out, record)
+        write_record(out, taught.record)
         portable = source.manifest.portable if (source.folder / PORTABLE).is_file() else None
         if portable:  # the detector and its box thresholds are the same
             (out / PORTABLE).parent.mkdir(exist_ok=True)
             shutil.copyfile(source.folder / PORTABLE, out / PORTABLE)
         if source.seen is None:  # a record of the taught pictures alone would pass for a whole one
             log.warning("This model has no record of its training images, so leak checks won't know the taught ones.")
-        taught.save(seen=None if source.seen is None else source.seen | lessons.seen, portable=portable)
+        copy.save(seen=None if source.seen is None else source.seen | lessons.seen, portable=portable)
 
 
 def _counts(burning: Array) -> tuple[int, int]:
     return int((~burning).sum()), int(burning.sum())
-
-
-def _change(among: Array, before: Array, after: Array) -> Change:
-    return Change(int(among.sum()), int(before[among].sum()), int(after[among].sum()))
 
 
 def _folds(burning: Array) -> Array:
