@@ -1,7 +1,7 @@
 """A second look that tells the scripted detector's red rectangles apart by their tint, without torch or a download.
 
-Fires are tinted green and lamps blue. A sign is near enough to a fire's tint to fool the second look until it is taught,
-and a flare is nearer still. An ember is a fire of a tint that it has never seen.
+Fires are tinted green and lamps blue. A sign is near enough to a fire's tint to fool the second look until it is
+taught, and a flare is nearer still. An ember is a fire of a tint that it has never seen.
 """
 
 import cv2
@@ -19,8 +19,8 @@ from pipeline.inference.second_look.record import ENCODER
 TINTS = {
     "fire": (0, 0.28, 1),
     "lamp": (0.28, 0, 1),
-    "sign": (0, 0.15, 1),
-    "flare": (0, 0.19, 1),
+    "sign": (0, 0.19, 1),
+    "flare": (0, 0.225, 1),
     "ember": (0.3, 0.22, 1),
 }
 BOX = (100, 80, 160, 140)

@@ -132,9 +132,7 @@ class Pupil:
             return looks.scores(self._classifier(looks.vectors)) >= self._operating.threshold
         return looks.best(looks.confidence) >= self._record.alone.threshold
 
-    def _effect(
-        self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, Examples, held_out: Array
-    ) -> Effect:
+    def _effect(self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, held_out: Array) -> Effect:
         threshold, val = self._operating.threshold, self._val
         before, val_before = self._flagged_before(looks), self._flagged_before(val)
         after = looks.scores(classifier(looks.vectors)) >= threshold
