@@ -82,6 +82,7 @@ class Leaks(Struct, frozen=True):
     remaining_images: int | None = None
     protocols_without: dict[str, ProtocolFigures] | None = None  # None if none leak, or too few remain
     intervals_without: Intervals | None = None
+    basis: str | None = None  # model, model files or train split
     statement: str | None = None  # exactly what was checked
 
 

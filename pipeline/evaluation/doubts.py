@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.boxes import Array
+from pipeline.evaluation.rates import alarming_rows
 from pipeline.evaluation.scoring import Evaluation
 from pipeline.metrics.errors import BACKGROUND, BACKGROUND_IOU, WRONG_CLASS, Mistakes
 from pipeline.metrics.matching import TRUE_POSITIVE
 from pipeline.metrics.overlaps import find_overlaps
 
-MOST_IMAGES = 24
-FEWEST_HITS = 10  # with fewer, the model's confidence in a class says nothing
-# A false box casts doubt if it is more confident than this share of its class's true ones. The bar is lower on an image
-# that counts as fire-free, since there one missing label also makes a false alarm.
-FIRMER_THAN, FIRMER_THAN_IF_FIRE_FREE = 0.75, 0.5
+MOST_FIRE_FREE, MOST_UNLABELLED, MOST_UNSEEN = 50, 12, 6
+FEWEST_EXAMPLES = 10  # with fewer true ones, a score says nothing
+ABOVE_FIRES = 0.05  # a flagged fire-free image is doubted if it outscores this share of the images with fire
+ABOVE_TRUE_BOXES = 0.75  # and a false box if it outscores this share of its class's true ones
 DEPENDABLE_RECALL = 0.9  # the share of a class's labels that the model must come near, for a miss to cast doubt
 
 
@@ -27,64 +27,75 @@ class Doubt:
 
 
 def doubtful_labels(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]:
-    """At most one doubt for each image, the weightiest first."""
-    first: dict[int, Doubt] = {}
-    for doubt in (*_unlabelled(evaluation, mistakes), *_unseen(evaluation)[: MOST_IMAGES // 4]):
-        first.setdefault(doubt.image, doubt)
-    return list(first.values())[:MOST_IMAGES]
+    """At most one doubt for each of the dataset's images, the weightiest first."""
+    chosen: dict[int, Doubt] = {}
+    for doubts, most in (
+        (unlabelled_fires(evaluation), MOST_FIRE_FREE),
+        (_unlabelled_boxes(evaluation, mistakes), MOST_UNLABELLED),
+        (_unseen_labels(evaluation), MOST_UNSEEN),
+    ):
+        full = len(chosen) + most
+        for doubt in doubts:
+            if len(chosen) < full:
+                chosen.setdefault(doubt.image, doubt)
+    return list(chosen.values())
 
 
-def _unlabelled(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]:
+def unlabelled_fires(evaluation: Evaluation) -> list[Doubt]:
+    """The dataset's false alarms that score as its fires do."""
+    images, alarms, scored = evaluation.images, evaluation.alarms, evaluation.scored
+    if images.burning.sum() < FEWEST_EXAMPLES:
+        return []
+    bar = np.quantile(alarms.scores[images.burning], ABOVE_FIRES, method="higher")
+    doubted = np.flatnonzero(alarms.flagged & ~images.burning & ~images.negative & (alarms.scores >= bar))
+    rows = alarming_rows(alarms, scored.predictions, evaluation.thresholds, evaluation.settings.alarming)
+    return [
+        Doubt(image, f"Counts as fire-free, but scores {alarms.scores[image]:.2f}", prediction=int(rows[image]))
+        for image in doubted[np.argsort(-alarms.scores[doubted], kind="stable")].tolist()
+    ]
+
+
+def _unlabelled_boxes(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]:
     matches, scored = evaluation.scores["coco"].matches, evaluation.scored
-    ranked = scored.predictions[matches.order]
-    firmness = _firmness(evaluation, ranked.scores)
-    fire_free = ~evaluation.images.burning[ranked.images] & evaluation.settings.alarming[ranked.classes]
-    bars = np.where(fire_free, FIRMER_THAN_IF_FIRE_FREE, FIRMER_THAN)
-    ranks = np.flatnonzero(np.isin(mistakes.kinds, (BACKGROUND, WRONG_CLASS)) & (firmness >= bars))
-    ranks = ranks[np.lexsort((-ranked.scores[ranks], -firmness[ranks], ~fire_free[ranks]))]
+    scores = scored.predictions.scores[matches.order]
+    firmness = _firmness(evaluation, scores)
+    ranks = np.flatnonzero(np.isin(mistakes.kinds, (BACKGROUND, WRONG_CLASS)) & (firmness >= ABOVE_TRUE_BOXES))
+    ranks = ranks[np.lexsort((-scores[ranks], -firmness[ranks]))]
     doubts = []
-    for rank in ranks[: 10 * MOST_IMAGES].tolist():
-        seen = f"the model sees {scored.labels.names[ranked.classes[rank]]} at {ranked.scores[rank]:.2f}"
-        if fire_free[rank]:
-            reason = f"Counts as fire-free, but {seen}"
-        elif mistakes.kinds[rank] == WRONG_CLASS:
-            reason = f"Labelled as another class, but {seen}"
-        else:
-            reason = f"No label here, but {seen}"
-        doubts.append(Doubt(int(ranked.images[rank]), reason, prediction=int(matches.order[rank])))
+    for rank in ranks[: 10 * (MOST_FIRE_FREE + MOST_UNLABELLED)].tolist():
+        row = int(matches.order[rank])
+        label = "Labelled as another class" if mistakes.kinds[rank] == WRONG_CLASS else "No label here"
+        seen = f"{scored.labels.names[scored.predictions.classes[row]]} at {scores[rank]:.2f}"
+        doubts.append(Doubt(int(scored.predictions.images[row]), f"{label}, but the model sees {seen}", prediction=row))
     return doubts
 
 
 def _firmness(evaluation: Evaluation, ranked_scores: Array) -> Array:
     """(ranks,) the share of its class's true positives that each prediction is at least as confident as."""
     matches = evaluation.scores["coco"].matches
-    hit, firmness = matches.verdicts() == TRUE_POSITIVE, np.zeros(len(ranked_scores))
+    hit = matches.verdicts() == TRUE_POSITIVE
+    firmness = np.zeros(len(ranked_scores))
     for index in range(len(evaluation.thresholds)):
         ranks = matches.of_class(index)
         true_scores = ranked_scores[ranks][hit[ranks]][::-1]
-        if len(true_scores) >= FEWEST_HITS:
+        if len(true_scores) >= FEWEST_EXAMPLES:
             firmness[ranks] = np.searchsorted(true_scores, ranked_scores[ranks], side="right") / len(true_scores)
     return firmness
 
 
-def _unseen(evaluation: Evaluation) -> list[Doubt]:
-    """Labels that no box of any class or confidence comes near, the largest first."""
+def _unseen_labels(evaluation: Evaluation) -> list[Doubt]:
+    """Large labels that no box of any class or confidence comes near. A small one is more likely just missed."""
     labels, predictions = evaluation.scored.labels, evaluation.scored.predictions
     boxes, matches = labels.boxes, evaluation.scores["coco"].matches
-    near = find_overlaps(
-        boxes, predictions, boxes.images, predictions.images, BACKGROUND_IOU, matches.protocol.matching
-    )
+    rule = matches.protocol.matching
     unseen = matches.counted[0].copy()
-    unseen[near.labels] = False
+    unseen[find_overlaps(boxes, predictions, boxes.images, predictions.images, BACKGROUND_IOU, rule).labels] = False
     counts = matches.label_counts[0]
     unseen_counts = np.bincount(boxes.classes[unseen], minlength=len(counts))
-    dependable = (counts >= FEWEST_HITS) & (unseen_counts <= (1 - DEPENDABLE_RECALL) * counts)
-    rows = np.flatnonzero(unseen & dependable[boxes.classes])
-    return [
-        Doubt(
-            int(boxes.images[row]),
-            f"Labelled {labels.names[boxes.classes[row]]}, but the model sees nothing",
-            label=row,
-        )
-        for row in rows[np.argsort(-boxes.box_area[rows], kind="stable")].tolist()
-    ]
+    dependable = (counts >= FEWEST_EXAMPLES) & (unseen_counts <= (1 - DEPENDABLE_RECALL) * counts)
+    rows = np.flatnonzero(unseen & dependable[boxes.classes] & (boxes.box_area >= np.median(boxes.box_area)))
+    doubts = []
+    for row in rows[np.argsort(-boxes.box_area[rows], kind="stable")].tolist():
+        reason = f"Labelled {labels.names[boxes.classes[row]]}, but the model sees nothing"
+        doubts.append(Doubt(int(boxes.images[row]), reason, label=row))
+    return doubts

@@ -40,6 +40,7 @@ class Means:
     """What else could be done with the model and the data. The report suggests only what these allow."""
 
     has_train: bool = False
+    has_val: bool = False  # that the model can be run on
     takes_budget: bool = False  # false_alarm_budget=
     takes_recall: bool = False  # target_recall=
     checkpoint: Path | None = None

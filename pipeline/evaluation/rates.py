@@ -11,6 +11,7 @@ from pipeline.evaluation.document import ClassPoint, Confusion, OperatingPoint, 
 from pipeline.evaluation.scored import Scored
 from pipeline.metrics import operating
 from pipeline.metrics.matching import Matches
+from pipeline.metrics.sorting import order_by_score, starts_run
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,18 @@ def by_boxes(predictions: Boxes, image_count: int, thresholds: Array, alarming: 
     bars = np.where(alarming, thresholds, np.inf)
     flagged[predictions.images[predictions.scores >= bars[predictions.classes]]] = True
     return Decisions(operating.top_scores(predictions, image_count, alarming), flagged)
+
+
+def alarming_rows(decisions: Decisions, predictions: Boxes, thresholds: Array, alarming: Array) -> Array:
+    """For each image, the row of the prediction that got it flagged, or -1."""
+    if decisions.boxes is not None:
+        return decisions.boxes
+    kept = np.flatnonzero(predictions.scores >= np.where(alarming, thresholds, np.inf)[predictions.classes])
+    kept = kept[order_by_score(predictions.images[kept], predictions.scores[kept])]
+    best = kept[starts_run(predictions.images[kept])]
+    rows = np.full(len(decisions.flagged), -1)
+    rows[predictions.images[best]] = best
+    return rows
 
 
 def rates(images: Images, decisions: Decisions) -> Rates:

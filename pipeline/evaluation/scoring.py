@@ -138,7 +138,9 @@ def _leak_counts(found: leaks.Leaks, without: dict[str, ProtocolFigures]) -> doc
     if found.leaked is None:
         return document.Leaks(checked=False, statement=found.statement)
     leaked = int(found.leaked.sum())
-    return document.Leaks(True, leaked, len(found.leaked) - leaked, without or None, statement=found.statement)
+    return document.Leaks(
+        True, leaked, len(found.leaked) - leaked, without or None, basis=found.basis, statement=found.statement
+    )
 
 
 def _thresholds(inputs: Inputs, matches: Matches, settings: Settings) -> Thresholds:

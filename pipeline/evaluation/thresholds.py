@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,11 +48,6 @@ class Rule:
             raise InputError(f"target_recall needs images with fire in {split}, and there are none.")
         if self.false_alarm_budget is not None and burning.all():
             raise InputError(f"false_alarm_budget needs fire-free images in {split}, and there are none.")
-
-    def choose(
-        self, labels: LabelSet, predictions: Boxes, split: str, matches: Matches | None = None
-    ) -> dict[str, Any]:
-        return msgspec.to_builtins(choose_thresholds(labels, predictions, self, split or SCORED_IMAGES, matches))
 
 
 def choose_thresholds(
@@ -106,11 +100,3 @@ def for_dataset(
 def _same_classes(model_names: Sequence[str], names: Sequence[str], renames: Renames) -> list[tuple[str, str]]:
     places = ClassMap.between(model_names, names, renames).places
     return [(own, names[place]) for own, place in zip(model_names, places) if 0 <= place < len(names)]
-
-
-def relabelled(
-    values: dict[str, float], model_names: list[str], names: list[str], renames: Renames, back: bool = False
-) -> dict[str, float]:
-    if back:
-        return for_model(Thresholds("", None, values), model_names, names, renames).per_class
-    return for_dataset(values, model_names, names, renames)

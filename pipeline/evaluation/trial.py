@@ -130,6 +130,7 @@ class Trial:
         record, checkpoint = self.judge.record, not self.model.is_standard_onnx
         return Means(
             has_train="train" in splits,
+            has_val="val" in splits,
             takes_budget=not burning.all(),
             takes_recall=bool(burning.any()),
             checkpoint=self.model.weights.absolute() if checkpoint else None,

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.evaluation.crosscheck import Crosscheck
+from pipeline.evaluation.doubts import unlabelled_fires
 from pipeline.evaluation.inputs import Means
 from pipeline.evaluation.scoring import Evaluation
 from pipeline.report.commands import Asked, command
@@ -78,11 +79,19 @@ def _for_trust(evaluation: Evaluation, context: Context) -> Iterator[NextStep]:
 
 def _for_false_alarms(evaluation: Evaluation, context: Context, aims: Aims) -> Iterator[NextStep]:
     asked, means = context.asked, context.means
+    doubted = len(unlabelled_fires(evaluation))
+    flagged = np.count_nonzero(evaluation.alarms.flagged & ~evaluation.images.burning)
+    if doubted >= flagged / 4 and means.has_val and evaluation.metrics.split != "val":
+        why = (
+            f"{doubted} of the {flagged} false alarms score as real fires do, and may only lack their labels: see the "
+            "pictures below. This looks for more in val, where such images also push the thresholds up."
+        )
+        yield NextStep("Check the labels", why, asked.again(split="val", negatives=None))
     fooled = evaluation.metrics.operating_point.false_alarms_by_source.get("negatives")
     if means.teachable and fooled and fooled.count:
         why = (
-            f"It takes {fooled.count} of your negatives for fire. This writes a new model that has learned from them, "
-            "in about a minute. They then count as seen, so measure it on others."
+            f"It takes {fooled.count} of your negatives for fire. This writes a new model that has learned from them. "
+            "They then count as seen, so measure it on others."
         )
         yield NextStep(
             "Teach it what is not fire", why, asked.other("teach", "model", not_fire=asked.keys["negatives"])

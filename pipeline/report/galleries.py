@@ -7,13 +7,14 @@ import numpy as np
 
 from pipeline.boxes import Array, Boxes
 from pipeline.evaluation.doubts import Doubt
-from pipeline.evaluation.rates import all_predictions
+from pipeline.evaluation.rates import alarming_rows, all_predictions
 from pipeline.evaluation.scoring import Evaluation
 from pipeline.metrics.errors import KINDS, Mistakes
 from pipeline.metrics.operating import above
 from pipeline.report.pictures import Picture, marks, with_pixels
 
 MOST_IMAGES, MOST_BOXES = 150, 10
+MOST_OTHERS = 6  # predictions on a picture, beside the one in question
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class Galleries:
     def false_alarms(self) -> Gallery:
         alarms, images = self.evaluation.alarms, self.evaluation.images
         rows = np.flatnonzero(alarms.flagged & ~images.burning)
+        causes = alarming_rows(alarms, self.predictions, self.evaluation.thresholds, self.evaluation.settings.alarming)
         pictures = []
         for image in rows[np.argsort(-alarms.scores[rows], kind="stable")][:MOST_IMAGES].tolist():
             source = "a negative" if images.negative[image] else "labelled fire-free"
             caption = f"Score {alarms.scores[image]:.2f}, {source}"
-            pictures.append(self._picture(image, caption, predicted=self._alarming_box(image)))
+            pictures.append(self._picture(image, caption, predicted=_row(self.predictions, causes[image])))
         return Gallery(with_pixels(pictures), len(rows))
 
     def missed_fires(self) -> Gallery:
@@ -88,13 +90,6 @@ class Galleries:
         ]
         return Gallery(with_pixels(pictures), len(missed))
 
-    def _alarming_box(self, image: int) -> Boxes:
-        rows = self.evaluation.alarms.boxes
-        if rows is not None and rows[image] >= 0:
-            return _row(self.predictions, rows[image])
-        own = self.kept[(self.kept.images == image) & self.evaluation.settings.alarming[self.kept.classes]]
-        return own[np.argsort(-own.scores)[:1]]
-
     def _picture(
         self, image: int, caption: str, predicted: Boxes | None = None, labelled: Boxes | None = None
     ) -> Picture:
@@ -105,7 +100,7 @@ class Galleries:
         if images.paths[image] is None:
             return Picture(images.files[image], None, caption)
         drawn = [
-            *marks(self.kept[self.kept.images == image], names, "prediction", scored=True),
+            *marks(self.kept[self.kept.images == image].best_first()[:MOST_OTHERS], names, "prediction", scored=True),
             *marks(boxes[boxes.images == image], names, "label"),
             *marks(predicted or Boxes(), names, "question", scored=True),
             *marks(labelled or Boxes(), names, "question"),

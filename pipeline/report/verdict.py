@@ -85,8 +85,8 @@ def checks(metrics: Metrics, aims: Aims) -> list[Statement]:
 
 
 def percent(share: float) -> str:
-    """Nearly all and nearly none don't pass for all and none, nor a near miss of an aim for a hit."""
-    decimals = 2 if min(share, 1 - share) < 0.01 else 1
+    """Nearly all and nearly none don't pass for all and none."""
+    decimals = 3 if min(share, 1 - share) < 0.001 else 1
     return f"{round(100 * share, decimals):g}%"
 
 
@@ -146,7 +146,8 @@ def leaks(metrics: Metrics) -> Statement:
     if not found.checked:
         return Statement(found.statement or "Leaks from training were not checked.")
     if not found.leaked_images:
-        return Statement(f"No scored image leaks from training. {found.statement or ''}".strip(), "good")
+        tone: Tone = "good" if found.basis == "model" else "plain"  # any other check can miss some
+        return Statement(f"No leak was found. {found.statement or ''}".strip(), tone)
     text = f"{found.leaked_images} of {metrics.images} images leak from training, and don't count here."
     return Statement(f"{text} {found.statement or ''}".strip(), "bad" if leaks_matter(metrics) else "plain")
 

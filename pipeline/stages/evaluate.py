@@ -209,7 +209,9 @@ def _from_files(config: Config) -> _Gathered:
     settings = _settings(config, labels.names)
     inputs = from_saved(labels, boxes, config.negatives, config.renames)
     burning = images_with(labels.boxes, len(labels), settings.alarming)
-    means = partial(Means, "train" in data.splits, takes_budget=not burning.all(), takes_recall=bool(burning.any()))
+    means = partial(
+        Means, has_train="train" in data.splits, takes_budget=not burning.all(), takes_recall=bool(burning.any())
+    )
     return _Gathered(inputs, split, _leaks(config, data, split, labels, None), settings, means)
 
 
