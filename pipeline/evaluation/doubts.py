@@ -21,9 +21,13 @@ DEPENDABLE_RECALL = 0.9  # the share of a class's labels that the model must com
 @dataclass(frozen=True)
 class Doubt:
     image: int
-    reason: str
+    reason: str  # one of a few headings
+    detail: str
     prediction: int | None = None  # the row of the box that disagrees
     label: int | None = None  # or of the label that nothing comes near
+
+    def __str__(self) -> str:
+        return f"{self.reason}, but {self.detail}"
 
 
 def doubtful_labels(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]:
@@ -50,7 +54,7 @@ def unlabelled_fires(evaluation: Evaluation) -> list[Doubt]:
     doubted = np.flatnonzero(alarms.flagged & ~images.burning & ~images.negative & (alarms.scores >= bar))
     rows = alarming_rows(alarms, scored.predictions, evaluation.thresholds, evaluation.settings.alarming)
     return [
-        Doubt(image, f"Counts as fire-free, but scores {alarms.scores[image]:.2f}", prediction=int(rows[image]))
+        Doubt(image, "Counts as fire-free", f"it scores {alarms.scores[image]:.2f}", prediction=int(rows[image]))
         for image in doubted[np.argsort(-alarms.scores[doubted], kind="stable")].tolist()
     ]
 
@@ -66,7 +70,7 @@ def _unlabelled_boxes(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]
         row = int(matches.order[rank])
         label = "Labelled as another class" if mistakes.kinds[rank] == WRONG_CLASS else "No label here"
         seen = f"{scored.labels.names[scored.predictions.classes[row]]} at {scores[rank]:.2f}"
-        doubts.append(Doubt(int(scored.predictions.images[row]), f"{label}, but the model sees {seen}", prediction=row))
+        doubts.append(Doubt(int(scored.predictions.images[row]), label, f"the model sees {seen}", prediction=row))
     return doubts
 
 
@@ -96,6 +100,6 @@ def _unseen_labels(evaluation: Evaluation) -> list[Doubt]:
     rows = np.flatnonzero(unseen & dependable[boxes.classes] & (boxes.box_area >= np.median(boxes.box_area)))
     doubts = []
     for row in rows[np.argsort(-boxes.box_area[rows], kind="stable")].tolist():
-        reason = f"Labelled {labels.names[boxes.classes[row]]}, but the model sees nothing"
-        doubts.append(Doubt(int(boxes.images[row]), reason, label=row))
+        detail = f"the model sees no {labels.names[boxes.classes[row]]} there"
+        doubts.append(Doubt(int(boxes.images[row]), "Has a label", detail, label=row))
     return doubts

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -124,9 +123,7 @@ def _box_counts(evaluation: Evaluation) -> operating.Counts:
 def _export_for_relabelling(evaluation: Evaluation, doubts: Sequence[Doubt], folder: Path) -> Path | None:
     """Each doubted image with its labels and the box that the model would add. None if there is no image to write."""
     labels, predictions = evaluation.scored.labels, evaluation.scored.predictions
-    if not find_spec("pipeline.video.labelling") or not any(
-        labels.paths[doubt.image] for doubt in doubts
-    ):  # TRANSITIONAL
+    if not any(labels.paths[doubt.image] for doubt in doubts):
         return None
     from pipeline.video.labelling import Picture, write_for_labelling
 
@@ -136,7 +133,7 @@ def _export_for_relabelling(evaluation: Evaluation, doubts: Sequence[Doubt], fol
             boxes = labels.boxes[labels.boxes.images == doubt.image]
             if doubt.prediction is not None:
                 boxes = Boxes.concatenate([boxes, predictions[doubt.prediction : doubt.prediction + 1]])
-            pictures.append(Picture(labels.files[doubt.image], path, boxes, doubt.reason))
+            pictures.append(Picture(labels.files[doubt.image], path, boxes, doubt.reason, str(doubt)))
     model = evaluation.metrics.model
     write_for_labelling(folder, pictures, labels.names, model.path if model else "the saved predictions")
     return folder.absolute()

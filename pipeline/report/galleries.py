@@ -55,7 +55,7 @@ class Galleries:
         pictures = [
             self._picture(
                 doubt.image,
-                doubt.reason,
+                str(doubt),
                 _row(self.predictions, doubt.prediction),
                 _row(self.labels.boxes, doubt.label),
             )
