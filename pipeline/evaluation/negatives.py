@@ -1,6 +1,6 @@
 """The fire-free images on which a model's false alarms are measured."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -14,21 +14,27 @@ from pipeline.inference.model import Model
 from pipeline.video.negatives import negative_images
 
 
-def unseen_negatives(given: Sequence[Path], model: Model, model_path: Path) -> tuple[Negatives, list[str]]:
+def unseen_negatives(
+    given: Sequence[Path], model: Model, model_path: Path, leave_out: Collection[Path] = ()
+) -> tuple[Negatives, list[str]]:
     """Those that the model hasn't learned from, still without predictions, and notes on them."""
-    if not given:
+    unwanted = set(leave_out)
+    paths = [path for path in negative_images(given) if path not in unwanted]
+    if not paths:
         return Negatives(), []
-    paths = negative_images(given)
+    notes = []
     prints = fingerprint(paths)
-    if unreadable := list(compress(paths, ~prints.readable)):
-        raise InputError(f"negatives: {examples(unreadable)}: cut short, or not an image. Remove such files.")
+    if damaged := list(compress(paths, ~prints.readable)):
+        if len(damaged) == len(paths):
+            raise InputError(f"No negative can be read: {examples(damaged)}. Each is cut short, or not an image.")
+        notes.append(f"{len(damaged)} of the negatives can't be read, so they are left out: {examples(damaged)}.")
+        paths, prints = list(compress(paths, prints.readable)), prints[prints.readable]
     seen = seen_among(paths, model.seen, model_path)
     if seen.all():
         raise InputError(
             f"The model was trained on {len(paths)} of the negatives, or taught with them, and that is all there are. "
             "Measure false alarms on unseen images."
         )
-    notes = []
     if seen.any():
         names = examples([path.name for path in compress(paths, seen)])
         notes.append(f"The model has seen {seen.sum()} of the negatives, so they are left out: {names}.")

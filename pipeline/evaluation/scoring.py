@@ -1,7 +1,7 @@
 """From what is scored to the figures of metrics.json."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -10,18 +10,15 @@ from pipeline.boxes import Array
 from pipeline.data.labelset import describe_findings
 from pipeline.errors import examples
 from pipeline.evaluation import document, leaks, rates
-from pipeline.evaluation.document import Alarms, Metrics, MistakeCost, ProtocolFigures, Way
+from pipeline.evaluation.document import Alarms, Metrics, ProtocolFigures, Way
 from pipeline.evaluation.inputs import Inputs
 from pipeline.evaluation.rates import Decisions, Images
-from pipeline.evaluation.resampling import intervals
 from pipeline.evaluation.scored import Scored
 from pipeline.evaluation.thresholds import AT_IOU_50, SCORED_IMAGES, Rule, choose_thresholds
 from pipeline.metrics import Score, evaluate
-from pipeline.metrics.errors import Mistakes, find_mistakes
-from pipeline.metrics.explain import breakdown
 from pipeline.metrics.matching import Matches, match
 from pipeline.metrics.operating import DEFAULT_CONFIDENCE, Thresholds
-from pipeline.metrics.protocols import Averaged, named_protocol
+from pipeline.metrics.protocols import Averaged
 
 FEWEST_IMAGES = 20  # a score on fewer is noise
 
@@ -101,25 +98,6 @@ def assess(inputs: Inputs, found: leaks.Leaks, split: str, settings: Settings) -
     )
     scored = msgspec.structs.replace(scored, flagged=decisions[used].flagged)
     return Evaluation(metrics, settings, scored, scores, clean_scores, thresholds, images, decisions)
-
-
-def analysed(evaluation: Evaluation) -> tuple[Evaluation, Mistakes]:
-    """With what only a report needs: intervals, mistakes and the breakdown. It must have been scored by COCO."""
-    scored, settings, coco = evaluation.scored, evaluation.settings, evaluation.scores["coco"]
-    labels, found = scored.labels, evaluation.metrics.leaks
-    if clean := without_leaks(scored):
-        found = msgspec.structs.replace(found, intervals_without=intervals(clean, evaluation.clean_scores["coco"]))
-    mistakes = find_mistakes(labels.boxes, scored.predictions, coco.matches)
-    costs = {kind: None if np.isnan(cost) else cost for kind, cost in mistakes.costs.items()}
-    voc = named_protocol("voc", settings.iou, settings.inclusive_pixels)
-    metrics = msgspec.structs.replace(
-        evaluation.metrics,
-        leaks=found,
-        mistakes={kind: MistakeCost(count, costs[kind]) for kind, count in mistakes.counts.items()},
-        intervals=intervals(scored, coco),
-        breakdown=breakdown(labels.boxes, scored.predictions, labels.names, None, voc, settings.classes),
-    )
-    return replace(evaluation, metrics=metrics), mistakes
 
 
 def without_leaks(scored: Scored) -> Scored | None:

@@ -69,7 +69,8 @@ class Plot:
         self.figure.set_dpi(DPI)
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
-        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        # A palette holds a plot's few colours, and halves the time that it takes to compress.
+        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize(method=Image.Quantize.FASTOCTREE)
         pixels.save(folder / f"{self.name}.png", dpi=(DPI, DPI), compress_level=1)
         kinds = ["png", "pdf", "svg"]
         if self.points:
@@ -119,7 +120,11 @@ class Chart:
             row, column = divmod(place, self.legend_columns)
             left = -0.42 + column * (WIDTH - 0.2) / self.legend_columns
             _draw_legend_entry(figure, inches, series, left, -BELOW - ROW * (row + 0.3))
-        rows = [(series.label, *point) for series in named for point in zip(series.x.tolist(), series.y.tolist())]
+        rows = [
+            (series.label, *point)
+            for series in named
+            for point in np.column_stack([series.x, series.y]).round(6).tolist()
+        ]
         points = Table(["curve", self.x_title.lower(), self.y_title.lower()], rows)
         return Plot(name, f"{self.title} ({self.subtitle})", figure, points, lettering)
 

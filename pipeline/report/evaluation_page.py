@@ -22,6 +22,7 @@ from pipeline.report.lettering import Lettering
 from pipeline.report.pages import SavedPlot, write_page
 
 RELABEL = "relabel"
+WORKED_ROWS = 12
 log = logging.getLogger(__name__)
 
 
@@ -87,7 +88,7 @@ def write_report(
     label_counts = evaluation.scores["coco"].matches.label_counts[0]
     labelled = bool(label_counts.any())
     if labelled and worked is None:
-        worked = evaluation_tables.worked_table(evaluation, int(label_counts.argmax()))
+        worked = evaluation_tables.worked_table(evaluation, int(label_counts.argmax()), WORKED_ROWS)
     doubts = doubtful_labels(evaluation, mistakes) if labelled else []
     galleries, aims = Galleries(evaluation), verdict.Aims.of(evaluation.settings.rule)
     write_page(
@@ -100,6 +101,7 @@ def write_report(
         advice=advice,
         tables=tables,
         worked=worked,
+        worked_rows=WORKED_ROWS,
         drawn=drawn,
         costs=[plots.costs(mistakes.costs).save(out)] if labelled else [],
         alarm_slider=sliders.alarm_slider(evaluation, context.asked),

@@ -24,16 +24,19 @@ class WorkedTable:
     protocol: str
     iou: float
     table: Table
+    predictions: int  # in the whole table
 
 
-def worked_table(evaluation: Evaluation, index: int) -> WorkedTable:
+def worked_table(evaluation: Evaluation, index: int, most_rows: int | None = None) -> WorkedTable:
     scores, labels = evaluation.scores, evaluation.scored.labels
     matches = scores[next(name for name in ("voc11", "voc", "area", *scores) if name in scores)].matches
     found = explain.worked_table(labels.boxes, evaluation.scored.predictions, matches, index)
-    columns = {key: column.tolist() for key, column in found.items()}
+    columns = {key: column[:most_rows].tolist() for key, column in found.items()}
     columns["image"] = [labels.files[image] for image in columns["image"]]
     table = Table(list(columns), list(zip(*columns.values())))
-    return WorkedTable(labels.names[index], matches.protocol.name, matches.protocol.thresholds[0], table)
+    return WorkedTable(
+        labels.names[index], matches.protocol.name, matches.protocol.thresholds[0], table, len(found["rank"])
+    )
 
 
 def score_table(metrics: Metrics, clean: bool = False) -> Table:

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,11 +53,15 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    def safe(value: Any) -> Any:
-        if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
-            return f"'{value}"  # or a spreadsheet would run it as a formula
-        return "" if isinstance(value, float) and math.isnan(value) else value
+    """NaN and None are left empty. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    @cache
+    def inert(text: str) -> str:
+        return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
 
     text = io.StringIO()
-    csv.writer(text).writerows([safe(value) for value in row] for row in (header, *rows))
+    csv.writer(text).writerows(
+        [inert(value) if isinstance(value, str) else value if value == value else None for value in row]
+        for row in (header, *rows)
+    )
     write_whole(path, text.getvalue())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,7 @@ from pipeline.errors import CheckFailed, InputError
 from pipeline.evaluation.document import FILE_NAME, Metrics
 from pipeline.evaluation.inputs import Inputs, Means, from_saved
 from pipeline.evaluation.leaks import Leaks, find_leaks
-from pipeline.evaluation.scoring import Evaluation, Settings, analysed, assess
+from pipeline.evaluation.scoring import Evaluation, Settings, assess
 from pipeline.evaluation.thresholds import Rule, for_dataset
 from pipeline.metrics.operating import images_with
 from pipeline.metrics.protocols import Averaged, ProtocolName
@@ -174,9 +174,9 @@ class _Gathered:
     means: Callable[[], Means]  # only a report needs them
 
 
-def main(config: Config, run: Run) -> EvaluateResult | Result:
-    """A shard only writes its predictions, and so gives a bare Result."""
-    gathered = _from_model(config, run.out) if config.model else _from_files(config)
+def main(config: Config, run: Run, leave_out: Collection[Path] = ()) -> EvaluateResult | Result:
+    """`leave_out` names negatives that the caller has already set aside. A shard gives a bare Result."""
+    gathered = _from_model(config, run.out, leave_out) if config.model else _from_files(config)
     if gathered is None:
         return Result(out=run.out)
     evaluation = assess(gathered.inputs, gathered.leaks, gathered.split, gathered.settings)
@@ -215,7 +215,7 @@ def _from_files(config: Config) -> _Gathered:
     return _Gathered(inputs, split, _leaks(config, data, split, labels, None), settings, means)
 
 
-def _from_model(config: Config, out: Path) -> _Gathered | None:
+def _from_model(config: Config, out: Path, leave_out: Collection[Path]) -> _Gathered | None:
     from pipeline.evaluation.negatives import unseen_negatives
     from pipeline.evaluation.trial import Choices, Trial, joined_labels, write_predictions
     from pipeline.inference.predicting import LEAST_CONFIDENCE, predict
@@ -226,7 +226,7 @@ def _from_model(config: Config, out: Path) -> _Gathered | None:
     labels = data.read(split) if data else LabelSet([], [], np.zeros((0, 2), np.int64), [], Boxes())
     detector = config.detector(LEAST_CONFIDENCE)
     settings = _settings(config, joined_labels(labels, detector.names, config.renames).names)
-    negatives, notes = unseen_negatives(config.negatives, detector.model, config.model)
+    negatives, notes = unseen_negatives(config.negatives, detector.model, config.model, leave_out)
     if config.shard is not None:
         part = labels.take(np.arange(config.shard, len(labels), config.shards))
         write_predictions(part, predict(detector, part.image_paths()), detector.names, out)
@@ -272,6 +272,8 @@ def _report(
     config: Config, run: Run, evaluation: Evaluation, worked: WorkedTable | None, means: Means
 ) -> tuple[Evaluation, Advice]:
     from concurrent.futures import ThreadPoolExecutor
+
+    from pipeline.evaluation.analysis import analysed
 
     with ThreadPoolExecutor(1) as pool:  # NumPy's work, while matplotlib's holds the interpreter
         analysis = pool.submit(analysed, evaluation)
