@@ -56,15 +56,3 @@ def main(config: Config, run: Run) -> CrosscheckResult:
     )
     write_document(run.out / FILE_NAME, found)
     return CrosscheckResult(out=run.out, crosscheck=found)
-
-
-def crosscheck(config: Config, out: Path) -> None:  # TRANSITIONAL
-    from importlib import import_module
-    from types import SimpleNamespace
-
-    import_module("pipeline.cli.summaries").show(main(config, SimpleNamespace(out=out)))
-
-
-def require_agreement(result: dict) -> None:  # TRANSITIONAL
-    if not result["agrees"]:
-        raise CheckFailed("Firesight and Ultralytics disagree.")

@@ -294,13 +294,3 @@ def _report(
     advice = advise(evaluation, context)
     write_report(evaluation, mistakes, drawn, worked, advice, context, run.out / REPORT)
     return evaluation, advice
-
-
-def evaluate(config: Config, run: Run, crosscheck: object = None) -> None:  # TRANSITIONAL
-    run.show(main(config, run))
-
-
-def require_minimum(document: dict, min_map: float | None, min_map50: float | None) -> None:  # TRANSITIONAL
-    from pipeline.stored import from_fields
-
-    EvaluateResult(out=Path(), metrics=from_fields(document, Metrics, ""), min_map=min_map, min_map50=min_map50).check()
