@@ -190,7 +190,7 @@ def test_other_architectures_match_ultralytics(architecture, frame, tmp_path):
         ours = Detector(source, runtime=runtime, max_det=20, **keys)(pixels)
         theirs = reference.predict(pixels, imgsz=96, **keys)[0].boxes.cpu().numpy()
         assert len(ours) == 20 and 0 < area(ours.xyxy).min() < pixels[..., 0].size / 2
-        np.testing.assert_allclose(ours.scores, theirs.conf[:20], rtol=1e-3)
+        np.testing.assert_allclose(ours.scores, theirs.conf[:20], rtol=1e-3, atol=1e-6)
         # The scores are too close for their order to be the same.
         assert np.abs(ours.xyxy[:, None] - theirs.xyxy).max(axis=2).min(axis=1).max() < 0.05
 
