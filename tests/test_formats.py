@@ -304,6 +304,7 @@ def scored_coco():
         ("a.jpg.json", {"objects": [{"classTitle": "fire"}]}, "Supervisely"),
         ("_annotations.txt", "a.jpg 40,32,60,48,0", "YOLO Keras"),
         ("_classes.csv", "filename, fire, smoke\na.jpg, 1, 0", "no boxes"),
+        ("p.json", [{"score": 0.5, "image_id": 1, "category_id": 1, "bbox": [1, 1, 5, 5]}], "swapped"),
         ("fire.tfrecord", b"\0\1", "TFRecord"),
         ("boxes.json", {"a.jpg": [1, 2, 3, 4]}, "boxes.json may be labels"),
         ("a.roi", "1 2 3 4", r"\.roi"),

@@ -1,6 +1,7 @@
 """Where a dataset's files are, which split each image is in, and what became of every file."""
 
 import io
+import json
 import os
 from pathlib import Path
 
@@ -188,6 +189,17 @@ def test_a_damaged_label_file_is_not_a_missing_one(tmp_path, content):
     write(make(tmp_path, "a.jpg", "a.xml", "b.jpg") / "b.xml", content)
     with pytest.raises(InputError, match=r"b\.xml"):
         read(tmp_path)
+
+
+def test_a_damaged_file_of_another_format_may_hold_the_missing_labels(tmp_path):
+    write(make(tmp_path, "a.jpg", "a.txt", "b.jpg") / "rest.json", json.dumps(coco_document(["b.jpg"]))[:-9])
+    with pytest.raises(InputError, match=r"rest\.json.*not valid JSON"):
+        read(tmp_path)
+
+
+def test_a_path_through_a_parent_folder(tmp_path):
+    yolo_dataset(tmp_path / "set", config="train: images/train\nval: images/val\nnames: [fire]")
+    assert not findings(tmp_path / "set" / ".." / "set")
 
 
 def test_two_images_that_share_a_label_file_are_named(tmp_path):

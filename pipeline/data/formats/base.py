@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.data.labelset import LabelSet
+from pipeline.errors import InputError
 
 HEAD_BYTES = 1 << 14
 MAX_FILE_BYTES = 32 << 20  # for one image's boxes
 PRELABELS = "prelabels"  # the folder of what we write for labelling tools to import; never read as labels
+
+
+class NotLabels(InputError):
+    """The file is sound, but a model wrote its boxes."""
 
 
 @dataclass(frozen=True)

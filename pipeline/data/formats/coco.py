@@ -99,8 +99,6 @@ def read_coco(path: Path, scored: bool = False) -> LabelSet:
     """Labels as written, images in order of id as pycocotools takes them. `scored` files hold predictions."""
     text = json_bytes(path)
     start = text[:HEAD_BYTES].lstrip()
-    if start.startswith(b"[") and b'"image_id"' in start:
-        raise InputError(f"{path} is a list of results, not labels. Are labels= and predictions= swapped?")
     if start.startswith(b"[") or (start.startswith(b"{") and not any(key in text for key in _TOP_KEYS)):
         raise InputError(f"{path} is JSON in no known format. COCO's has images, categories and annotations.")
     document = _document(text, path, scored)

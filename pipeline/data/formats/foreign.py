@@ -6,6 +6,7 @@ from pathlib import Path
 from pipeline.data.formats.base import head
 from pipeline.data.formats.yolo_text import BOX_ROW
 
+PREDICTIONS = "a list of predictions"
 _BY_SUFFIX = {
     ".tfrecord": "TFRecord",
     ".tfrecords": "TFRecord",
@@ -34,7 +35,7 @@ _BY_CONTENT = (
     ("dlib's imglab XML", rb"(?s)<dataset>.*<box "),
     ("YOLO Keras text", rb"(?im)^\S.{0,300}\.(jpe?g|png) \d+,\d+,\d+,\d+,\d+"),
     ("a table without the columns filename, class, xmin, ymin, xmax and ymax", rb"(?i)\A[^{\[<\n]*(x_?min|x1|bbox)"),
-    ("a list of detection results", rb'(?s)\A\[.*"image_id".*"score"'),
+    (PREDICTIONS, rb'(?s)\A\[(?=.*"image_id").*"score"|\A\{[^\n]*"scores"'),
 )
 _BOX_WORDS = re.compile(rb"(?i)box|x_?min|points|polygon|coordinates")
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt", ".manifest")

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import msgspec
 
-from pipeline.data.formats.base import PRELABELS, Hints, LabelFormat, head
+from pipeline.data.formats.base import PRELABELS, Hints, LabelFormat, NotLabels, head
 from pipeline.data.formats.shapes import Corners, Drawn, around, ellipse, gathered, turned
 from pipeline.data.formats.xml_text import encode_xml
 from pipeline.data.images import IMAGE_SUFFIXES
@@ -95,7 +95,7 @@ def read(files: Sequence[Path], hints: Hints) -> LabelSet:
             images.append(_image(name, chosen.result or [], path))
         if len(images) == count:
             held = "only a model's predictions" if any(task.predictions for task in tasks) else "no annotation"
-            raise InputError(f"{path} holds {held}. Submit the tasks in Label Studio, and export them as JSON.")
+            raise NotLabels(f"{path} holds {held}. Submit the tasks in Label Studio, and export them as JSON.")
     labels = replace(gathered(images, hints.class_order), unsized_unit="normalised")
     return labels.noting("unfinished_images", unfinished).noting("relabelled_images", relabelled)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.boxes import Boxes
 from pipeline.data.classes import ClassMap
+from pipeline.data.formats.base import NotLabels
 from pipeline.data.labelset import LabelSet
 from pipeline.data.meanings import Meaning, meaning_of
 from pipeline.errors import InputError
@@ -58,7 +59,7 @@ def number(text: str | None, what: str, default: float = math.nan) -> float:
 def refuse_score(score: float | None, place: object) -> None:
     """Some tools write a score of 0 or 1 on every label; anything else came from a model."""
     if score not in (None, 0, 1):
-        raise InputError(
+        raise NotLabels(
             f"{place}: a box has the score {score:g}, so these are predictions, not labels. Are labels= and "
             "predictions= swapped? If they were checked and are to be labels, delete the scores."
         )

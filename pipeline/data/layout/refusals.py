@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pipeline.data.formats import FORMATS
 from pipeline.data.formats.base import head
-from pipeline.data.formats.foreign import foreign_format, may_be_labels
+from pipeline.data.formats.foreign import PREDICTIONS, foreign_format, may_be_labels
 from pipeline.data.layout.class_lists import is_class_list
 from pipeline.data.layout.folders import place_of
 from pipeline.data.layout.listing import Listing, by_folder
@@ -19,7 +19,10 @@ _EXPORT = f"Export the boxes as {', '.join(_TITLES[:-1])} or {_TITLES[-1]}."
 
 def unreadable_file(path: Path) -> InputError:
     """For a file that no format recognises."""
-    if title := foreign_format(path):
+    title = foreign_format(path)
+    if title == PREDICTIONS:
+        return InputError(f"{path} is {title}, not labels. Are labels= and predictions= swapped?")
+    if title:
         return InputError(f"{path} is {title}, and can't be read as labels. {_EXPORT}")
     if may_be_labels(path):
         return InputError(f"{path} is in no label format that is known. {_EXPORT}")
@@ -32,8 +35,8 @@ def no_labels(path: Path, listing: Listing) -> InputError:
     others = [file for file in listing.others if not listing.is_paperwork(file) and not is_class_list(file)]
     unknown = [file for file in (*others, *recognised) if file.is_file()]
     for file in unknown[:SAMPLED_FILES]:
-        if title := foreign_format(file):
-            return InputError(f"{file} is {title}, and can't be read as labels. {_EXPORT}")
+        if foreign_format(file):
+            return unreadable_file(file)
     if not listing.images:
         if listing.runs:
             return InputError(f"{path} holds Firesight's results, such as {listing.runs[0]}. Name one, or a list.")

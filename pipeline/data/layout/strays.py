@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.formats.base import Hints, LabelFormat
+from pipeline.data.formats.base import Hints, LabelFormat, NotLabels
 from pipeline.data.formats.foreign import may_hold_boxes
 from pipeline.data.formats.yolo_text import read_numbers
 from pipeline.data.labelset import LabelSet
@@ -102,7 +102,11 @@ class Strays:
                 labels = label_format.read([path], Hints())
                 names = [labels.files[image] for image in np.unique(labels.boxes.images)]
                 matches = [finder.find(name, path, split_in(path.stem)) for name in names]
-            except InputError:  # predictions, or damaged; it is named as unused
+            except NotLabels:
+                continue
+            except InputError as error:
+                if self._source.format.file_per_image and len(self._pairs) < len(self._listing.images):
+                    raise InputError(f"{error} It may label images that have no label file; or move it away.") from None
                 continue
             boxed |= {match.path: (path, label_format) for match in matches if match}
         return boxed
@@ -136,6 +140,8 @@ class Strays:
 def _has_boxes(label_format: LabelFormat, file: Path) -> bool:
     try:
         return len(label_format.read([file], Hints()).boxes) > 0
+    except NotLabels:
+        return False
     except InputError:
         return may_hold_boxes(file) and not _is_scored_text(file)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -91,7 +93,7 @@ def _unexplained(images: list[Path], parts: Sequence[LabelSet]) -> list[str]:
 
 def survey(path: Path, with_images: bool) -> Survey:
     """`path` is a folder, a zip, a data.yaml, Darknet's .data file, or one label file."""
-    path = path.absolute()
+    path = Path(os.path.abspath(path))  # without `..`, as the paths in a description are
     if path.is_file() and path.suffix.lower() == ".zip":
         path = unpacked(path)
     if path.is_dir():
@@ -136,9 +138,7 @@ def _one_file(path: Path, with_images: bool) -> Survey:
     # The first is the likeliest. It is tried unasked, which spares a large file a second reading.
     label_format = next((one for one in candidates[1:] if one.recognises(path)), None)
     if label_format is None:
-        title = foreign_format(path) if candidates else None
-        is_text = path.suffix.lower() == ".txt"
-        if not candidates or is_text or (title and "results" not in title and not candidates[0].recognises(path)):
+        if candidates in ([], [DESCRIBED]) or (foreign_format(path) and not candidates[0].recognises(path)):
             raise unreadable_file(path)
         label_format = candidates[0]
     needs_listing = with_images or not label_format.lists_empty_images
@@ -172,7 +172,7 @@ class Candidate:
         try:
             return len(self.format.read(self.files, hints)), 0
         except InputError:
-            return 0, 1 << 30  # with nothing better, its error is the one to show
+            return 0, sys.maxsize  # with nothing better, its error is the one to show
 
 
 def _fullest_format(listing: Listing, hints: Hints, is_described: bool) -> Candidate | None:
