@@ -7,5 +7,5 @@ defaults:
   - _self_
 
 source: ???  # videos, images, folders or globs of them, or a watch folder
-count: 200  # the most frames to pick; one fixed view gets at most 40 of them, or a fifth if that is more
+count: 200  # the most frames to pick; one fixed view gets about 40 of them, or a fifth if that is more
 every: null  # look at one of this many frames of a video; default: two a second

@@ -12,12 +12,14 @@ from tqdm import tqdm
 from pipeline.boxes import Array, Boxes
 from pipeline.data.images import read_image
 from pipeline.data.predictions.lines import storable
-from pipeline.errors import InputError, examples
+from pipeline.errors import InputError
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.streaming import map_frames
 from pipeline.video.frames import BrokenVideo, Frame, Video
 from pipeline.video.opening import open_video
 from pipeline.video.sources import Source
+
+MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -115,5 +117,7 @@ def require_whole(failures: list[str], anything_read: bool) -> None:
     if len(failures) == 1 and not anything_read:
         raise InputError(failures[0])
     if failures:
-        listed = examples([f"\n  {failure}" for failure in failures], 10)
-        raise InputError(f"{len(failures)} of the inputs couldn't be read whole:{listed}")
+        lines = [f"{len(failures)} of the inputs couldn't be read whole:", *failures[:MOST_LISTED]]
+        if len(failures) > MOST_LISTED:
+            lines.append(f"and {len(failures) - MOST_LISTED} more")
+        raise InputError("\n  ".join(lines))

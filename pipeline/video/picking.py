@@ -24,7 +24,8 @@ QUALITY = 95
 THUMBNAIL = (24, 16)
 NEAR = 8.0  # grey levels, root mean square between thumbnails: above noise and compression, below a passer-by
 UNRELATED = 40.0
-SAME_CELL, SAME_VIEW = 16, 0.6  # frames show one view if this part of their thumbnails is within so many grey levels
+MID_GREY, DARKEST = 110, 30
+SAME_CELL, SAME_VIEW = 16, 0.5  # frames show one view if this part of their thumbnails is within so many grey levels
 SAME_THING = 0.3  # IoU
 FEWEST_OF_A_VIEW, VIEW_QUOTA = 40, 0.2  # a view has the larger of this number and this part of the places
 
@@ -40,7 +41,9 @@ class Candidate(Generic[Item]):
 def thumbnail(pixels: Array) -> Array:
     """(height, width, 3) uint8 -> a short float32 vector. Sampling before averaging makes any size cost the same."""
     sampled = cv2.resize(pixels, (THUMBNAIL[0] * 8, THUMBNAIL[1] * 8), interpolation=cv2.INTER_LINEAR)
-    return cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
+    levels = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
+    # Most of the brightness is evened out: a camera's hunting exposure is nothing new, but dusk is.
+    return levels * (MID_GREY / max(float(levels.mean()), DARKEST)) ** 0.75
 
 
 class Picker(Generic[Item]):
