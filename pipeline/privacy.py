@@ -15,7 +15,10 @@ _KNOWN_SCHEME = r"(?:rt[sm]ps?|https?|mqtts?)"
 _SCHEME = rf"(?:\b[a-z][a-z0-9+]{{0,15}}://|\b{_KNOWN_SCHEME}(?::[/\\]*(?=[^\s/\\])|[;:]?//|;/))"
 _STARTS_WORD = r"""(?<![^\s'"(\[=,])"""
 # `user:password@host`, but neither a Windows path nor a file such as `cam:1@night.jpg`.
-_LOGIN = r"(?![a-z]:[/\\])(?:[:/]*[a-z][\w.@-]{0,63}):\S{1,256}@(?![\w.-]*\.(?:jpe?g|png|mp4|avi|mkv|mov)\b)[\w\[]"
+_LOGIN = (
+    r"(?![a-z]:[/\\])[:/]*[a-z][\w.@-]{0,63}:\S{1,256}@"
+    r"(?![\w.-]*\.(?:jpe?g|png|mp4|avi|mkv|mov)\b)(?:[a-z\[]|\d+\.\d+\.)"
+)
 _PARAMETERS = r"(?:[\w.:/-]{1,256}\?[\w.-]+=|\d+(?:\.\d+){3}(?::\d+)?/\S{0,256}\b(?:user|pass|pwd)\w*=)"
 _ADDRESS = re.compile(rf"{_SCHEME}|{_STARTS_WORD}(?={_LOGIN}|{_PARAMETERS})", re.IGNORECASE)
 # People type passwords with spaces in them, so `user:` with no port after it reaches to the line's last @.

@@ -29,7 +29,9 @@ def repeated(video, minutes, path):
 def main(scratch, model, video, minutes):
     short = repeated(video, minutes[0], scratch / "short.mp4")
     jobs = [("detect", short, minutes[0], "save=false"), ("collect", short, minutes[0], "every=1")]
-    jobs += [("collect", repeated(video, length, scratch / f"{length}.mp4"), length, "every=null") for length in minutes]
+    jobs += [
+        ("collect", repeated(video, length, scratch / f"{length}.mp4"), length, "every=null") for length in minutes
+    ]
     rows = []
     for number, (command, source, length, key) in enumerate(jobs):
         out = scratch / str(number)

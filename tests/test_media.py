@@ -152,6 +152,16 @@ def test_a_video_is_read_by_its_content_and_refused_when_cut(clip, tmp_path, con
             frames_of(write(path, content[: len(content) * 2 // 5 + 1]))
 
 
+def test_a_second_video_track_is_named(clip, tmp_path, caplog):
+    ffmpeg("-i", clip, "-map", 0, "-map", 0, "-c", "copy", tmp_path / "front and back.mkv")
+    assert len(frames_of(tmp_path / "front and back.mkv")) == 20 and "has 2 video tracks" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["100%d: é.mp4", os.fsdecode(b"latin \xe9.mp4")], ids=["marks", "not UTF-8"])
+def test_a_videos_name_is_only_a_name(clip, tmp_path, name):
+    assert len(frames_of(write(tmp_path / name, clip.read_bytes()))) == 20
+
+
 def test_a_trimmed_video_is_not_damaged(clip, tmp_path):
     ffmpeg("-ss", 0.5, "-i", clip, "-c", "copy", tmp_path / "trimmed.mp4")
     assert len(frames_of(tmp_path / "trimmed.mp4")) == 15

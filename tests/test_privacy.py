@@ -41,6 +41,7 @@ ORDINARY = [
     "Results: /data/site@night/12:30:00@gate/photo@2x.png",
     "C:\\Users\\me@work\\cam:1@night.jpg and cam:1@night.jpg",
     "source='photos/**/img_??.jpg' class_conf={fire:0.4,smoke:0.3} token=...",
+    "mAP@0.5:0.95,mAP@0.5",
     "10.0.0.5/2027/01/04/a.jpg",
     "/srv/http/a/b/c.jpg",
     "Live page: http://127.0.0.1:8000/",

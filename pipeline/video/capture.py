@@ -10,7 +10,6 @@ import cv2
 from pipeline.boxes import Array
 from pipeline.privacy import silence_libraries
 from pipeline.video.frames import BrokenVideo, Video, broke_off, frame_rate, square_pixels
-from pipeline.video.wholeness import is_whole
 
 RETRIES_AT_DAMAGE = 50
 
@@ -55,7 +54,9 @@ class Webcam(_Capture):
 class VideoFile(_Capture):
     def __init__(self, name: str, path: Path, threads: int) -> None:
         problem = "is not a video or an image that can be read"
-        super().__init__(name, problem, os.fsencode(path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
+        text = str(path.absolute())
+        file = text if text.isprintable() else os.fsencode(text)  # OpenCV can't take a name that isn't UTF-8 as text
+        super().__init__(name, problem, file, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
         self._path = path
         stated = self._capture.get
         count = stated(cv2.CAP_PROP_FRAME_COUNT)
@@ -64,6 +65,8 @@ class VideoFile(_Capture):
         self._turned = stated(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90
 
     def positions(self) -> Iterator[float]:
+        from pipeline.video.wholeness import is_whole  # which imports PyAV
+
         count = 0
         position = -1.0
         while any(self._capture.grab() for _ in range(RETRIES_AT_DAMAGE)):  # steps over damage

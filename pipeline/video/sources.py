@@ -102,7 +102,7 @@ def _media_in(path: Path, source: str, skipped: list[str]) -> Iterator[Source]:
 
 
 def _nothing_in(path: Path, source: str, skipped: Sequence[str]) -> str:
-    if not path.is_dir() and (redact_value(source) != source or re.search(r":.*@", source)):
+    if not path.is_dir() and (redact_value(source) != source or re.search(r"..:.*@", source)):
         return (
             f"{safe_address(source)} is not an address. It must begin with its scheme, as in rtsp://camera.local/live."
         )

@@ -40,6 +40,9 @@ class Stream(Video):
         if not isinstance(self._video, av.VideoStream) or self._video.codec_context is None:
             self.close()
             raise BrokenVideo(f"{source.name} can't be opened. It has no video that can be decoded.")
+        for other in self._container.streams:  # or every size that a playlist offers would be downloaded
+            if other is not self._video:
+                other.discard = av.stream.Discard.all
         self._video.thread_count = threads
         self._video.thread_type = "SLICE" if threads == 1 else "AUTO"
         self._reformatter = VideoReformatter()
