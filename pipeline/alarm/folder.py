@@ -37,6 +37,7 @@ class Event(Stored, frozen=True, tag=1, omit_defaults=True):
     timestamp: str  # ISO 8601
     text: str
     id: str
+    content: str | None = None  # `text` again, under the name without which Discord refuses a message
     boxes: list[Corners] | None = None  # of the region that alarmed, in pixels of the frame
     scores: list[float] | None = None
     classes: list[str] | None = None

@@ -1,68 +1,112 @@
-"""Scores alarms against known fire intervals, on videos replayed as fast as they decode."""
+"""Scores alarms against known fire intervals."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
-from pipeline.alarm.events import EventLog
-from pipeline.alarm.rule import AlarmRule, Policy, as_shares
+from pipeline.alarm.folder import Corners
+from pipeline.alarm.replay import Replay
 from pipeline.data.intervals import Interval
-from pipeline.inference import Detector
-from pipeline.video.camera import Pacer
-from pipeline.video.sources import Capture, Frame, Source
+from pipeline.stored import Stored
+
+CONFIDENCE = 0.95
 
 
-@dataclass(frozen=True)
-class Replay:
+class ScoredAlarm(msgspec.Struct, frozen=True):
+    id: str
+    time: float  # seconds into the video
+    end: float
+    false: bool
+    boxes: list[Corners]
+    scores: list[float]
+    classes: list[str]
+    snapshot: str | None  # these two are relative to the folder
+    frame: str | None
+
+
+class VideoScore(msgspec.Struct, frozen=True):
     source: str
     seconds: float
-    alarms: list[Interval]  # from each alarm until it cleared, or the video ended
+    fire_free_seconds: float
+    seconds_to_alarm: list[float | None]  # for each fire; None if it was missed
+    false_alarms: int
+    alarms: list[ScoredAlarm] = msgspec.field(default_factory=list)
+    checked: int = 0  # frames, at `fps`
+    inferred: int = 0
+    inference_seconds: float = 0.0
 
 
-def replay(detector: Detector, source: Source, policy: Policy, fps: float, log: EventLog) -> Replay:
-    rule, pacer, changes, end = AlarmRule(policy), Pacer(fps), [], 0.0
+class AlarmScores(Stored, frozen=True, tag=1):
+    """alarm_scores.json."""
 
-    def sampled(capture: Capture) -> Iterator[Frame]:
-        nonlocal end
-        for index, position in enumerate(capture.positions()):
-            end = position + 1 / float(capture.rate)
-            if pacer.due(position):
-                yield Frame(capture.pixels(), index, position)
-
-    with Capture(source) as capture:
-        for frame, _, boxes in detector.map(sampled(capture), lambda frame: frame.pixels):
-            if event := rule.update(frame.time, as_shares(boxes, frame.pixels)):
-                log.add(event, source.name, frame.time)
-                changes.append(frame.time)
-    return Replay(source.name, end, list(zip(changes[::2], [*changes[1::2], end])))
+    fires: int
+    fires_caught: int
+    median_seconds_to_alarm: float | None
+    false_alarms: int
+    fire_free_hours: float
+    false_alarms_per_hour: float | None  # None with under a second of fire-free video
+    videos: list[VideoScore]
+    false_alarms_per_hour_interval: tuple[float, float] | None = None  # 95%
 
 
-def score_alarms(replays: Sequence[Replay], fires: Sequence[list[Interval]]) -> dict[str, Any]:
+def score_alarms(replays: Sequence[Replay], fires: Sequence[list[Interval]]) -> AlarmScores:
     """An alarm is true if it rises during a fire. It catches that fire, and any later one that it lasts into."""
-    videos: list[dict[str, Any]] = []
-    for video, intervals in zip(replays, fires):
-        true = [alarm for alarm in video.alarms if any(start <= alarm[0] <= end for start, end in intervals)]
-        delays = [
-            min((max(rise - start, 0.0) for rise, fall in true if rise <= end and fall >= start), default=None)
-            for start, end in intervals
-        ]
-        burning = sum(min(end, video.seconds) - min(start, video.seconds) for start, end in intervals)
-        row = {"source": video.source, "seconds": video.seconds, "fire_free_seconds": max(video.seconds - burning, 0)}
-        videos.append(row | {"seconds_to_alarm": delays, "false_alarms": len(video.alarms) - len(true)})
-    delays = [delay for video in videos for delay in video["seconds_to_alarm"]]
+    videos = [_score_video(replay, intervals) for replay, intervals in zip(replays, fires)]
+    delays = [delay for video in videos for delay in video.seconds_to_alarm]
     caught = [delay for delay in delays if delay is not None]
-    false, hours = (
-        sum(video["false_alarms"] for video in videos),
-        sum(video["fire_free_seconds"] for video in videos) / 3600,
+    false = sum(video.false_alarms for video in videos)
+    hours = sum(video.fire_free_seconds for video in videos) / 3600
+    measured = hours * 3600 >= 1
+    return AlarmScores(
+        fires=len(delays),
+        fires_caught=len(caught),
+        median_seconds_to_alarm=float(np.median(caught)) if caught else None,
+        false_alarms=false,
+        fire_free_hours=hours,
+        false_alarms_per_hour=false / hours if measured else None,
+        videos=videos,
+        false_alarms_per_hour_interval=rate_interval(false, hours) if measured else None,
     )
-    return {
-        "fires": len(delays),
-        "fires_caught": len(caught),
-        "median_seconds_to_alarm": float(np.median(caught)) if caught else None,
-        "false_alarms": false,
-        "fire_free_hours": hours,
-        "false_alarms_per_hour": false / hours if hours * 3600 >= 1 else None,
-        "videos": videos,
-    }
+
+
+def rate_interval(count: int, hours: float) -> tuple[float, float]:
+    """The exact (Garwood) interval of a Poisson rate, for each hour."""
+    from scipy.special import gammaincinv
+
+    tail = (1 - CONFIDENCE) / 2
+    low = float(gammaincinv(count, tail)) if count else 0.0
+    return low / hours, float(gammaincinv(count + 1, 1 - tail)) / hours
+
+
+def _score_video(replay: Replay, fires: list[Interval]) -> VideoScore:
+    alarms = [
+        ScoredAlarm(
+            id=event.id,
+            time=event.time,
+            end=replay.ends.get(event.id, replay.seconds),
+            false=not any(start <= event.time <= end for start, end in fires),
+            boxes=event.boxes or [],
+            scores=event.scores or [],
+            classes=event.classes or [],
+            snapshot=event.snapshot,
+            frame=event.frame,
+        )
+        for event in replay.alarms
+    ]
+    delays = []
+    for start, end in fires:
+        catching = [alarm for alarm in alarms if not alarm.false and alarm.time <= end and alarm.end >= start]
+        delays.append(min((max(alarm.time - start, 0.0) for alarm in catching), default=None))
+    burning = sum(min(end, replay.seconds) - min(start, replay.seconds) for start, end in fires)
+    return VideoScore(
+        source=replay.source,
+        seconds=replay.seconds,
+        fire_free_seconds=max(replay.seconds - burning, 0.0),
+        seconds_to_alarm=delays,
+        false_alarms=sum(alarm.false for alarm in alarms),
+        alarms=alarms,
+        checked=replay.checked,
+        inferred=replay.inferred,
+        inference_seconds=round(replay.inference_seconds, 4),
+    )

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pipeline.data.names import NameIndex
@@ -13,9 +13,15 @@ from pipeline.files import read_text
 Interval = tuple[float, float]
 
 
-def read_intervals(path: Path, videos: Sequence[str]) -> list[list[Interval]]:
-    """Each video's fires, with overlapping ones merged. A video with no row, or with no times, is fire-free."""
-    text, index = read_text(path), NameIndex(videos)
+def read_intervals(
+    path: Path, videos: Sequence[str], end_before: Callable[[int, float], float | None] = lambda video, time: None
+) -> list[list[Interval]]:
+    """Each video's fires in seconds, with overlapping ones merged. A video with no row or no times is fire-free.
+
+    `end_before` takes a video's index and a time. It gives the video's length if that time is past its end.
+    """
+    text = read_text(path)
+    index = NameIndex(videos)
     reader = csv.reader(text.splitlines(), delimiter=max("\t;,", key=text.count), skipinitialspace=True)
     rows = [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
     if not rows:
@@ -24,7 +30,8 @@ def read_intervals(path: Path, videos: Sequence[str]) -> list[list[Interval]]:
     for at, (_, cells) in enumerate(rows):
         if {"start", "end"} <= set(titles := [cell.lower() for cell in cells]):
             name = next((titles.index(title) for title in ("video", "source", "file") if title in titles), 0)
-            places, rows = [name, titles.index("start"), titles.index("end")], rows[at + 1 :]
+            places = [name, titles.index("start"), titles.index("end")]
+            rows = rows[at + 1 :]
             break
     fires: list[list[Interval]] = [[] for _ in videos]
     for number, cells in rows:
@@ -38,6 +45,11 @@ def read_intervals(path: Path, videos: Sequence[str]) -> list[list[Interval]]:
             interval = _seconds(start, where), _seconds(end, where) if end else math.inf
             if interval[1] <= interval[0]:
                 raise InputError(f"{where}: the fire ends at {interval[1]:g} s, before it starts.")
+            if (length := end_before(found[0], interval[0])) is not None:
+                raise InputError(
+                    f"{where}: the fire starts at {start}, which is {interval[0]:g} s, but {video} ends at "
+                    f"{length:.1f} s. Count from the video's start, in seconds or as minutes:seconds."
+                )
             fires[found[0]].append(interval)
     return [_merged(intervals) for intervals in fires]
 
@@ -56,6 +68,7 @@ def _merged(intervals: list[Interval]) -> list[Interval]:
     for start, end in sorted(intervals):
         if merged and start <= merged[-1][1]:
             earlier = merged.pop()
-            start, end = earlier[0], max(end, earlier[1])
+            start = earlier[0]
+            end = max(end, earlier[1])
         merged.append((start, end))
     return merged
