@@ -19,6 +19,7 @@ CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, with or without a byte order mark. Anything else is refused with its line."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -97,11 +98,13 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def file_digest(path: Path) -> str:
+    """SHA-256, in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def cache_folder(name: str) -> Path:
+    """For what can be made again. It is below FIRESIGHT_CACHE, if that is set."""
     from platformdirs import user_cache_path
 
     folder = Path(os.environ.get("FIRESIGHT_CACHE") or user_cache_path("firesight")).absolute() / name
@@ -120,6 +123,7 @@ def state_folder(name: str) -> Path:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
+    """A symbolic link at `target`, or a copy where links can't be made."""
     try:
         target.symlink_to(source)
     except FileExistsError:

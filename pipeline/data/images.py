@@ -186,11 +186,6 @@ def video_of(name: str) -> str | None:
     return found[1] if found else None
 
 
-def end_marker(content: bytes) -> bytes:
-    """What a JPEG lacks at its end, if anything."""
-    return jpeg.END if content.startswith(jpeg.START) and not content.endswith(jpeg.END) else b""
-
-
 def find_images(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a folder of images.")

@@ -39,7 +39,8 @@ def film(frames: int, width: int, height: int, seed: int) -> Iterator[Array]:
     random = np.random.default_rng([seed, 99])
     backdrop = _backdrop(random, width, height)
     for index in range(frames):
-        image, progress = backdrop.copy(), (index / frames - 0.25) / 0.75
+        image = backdrop.copy()
+        progress = (index / frames - 0.25) / 0.75
         if progress >= 0:
             size = height * (0.3 + 0.15 * progress)
             _smoke(image, np.random.default_rng(seed), width * 0.55, height * 0.48, size)
@@ -49,13 +50,17 @@ def film(frames: int, width: int, height: int, seed: int) -> Iterator[Array]:
 
 def _scene(random: Random, side: int) -> tuple[Array, Boxes]:
     image = _backdrop(random, side, side)
-    corners, classes = np.zeros((0, 4)), []
+    corners = np.zeros((0, 4))
+    classes = []
     for _ in range(random.choice([0, 1, 2, 3, 4], p=[0.15, 0.2, 0.25, 0.2, 0.2])):
-        kind, size, trial = int(random.integers(2)), side * random.uniform(0.2, 0.48), image.copy()
+        kind = int(random.integers(2))
+        size = side * random.uniform(0.2, 0.48)
+        trial = image.copy()
         x, y = random.uniform(size / 2, side - size / 2), random.uniform(size, side)
         box = (_flame, _smoke)[kind](trial, random, x, y, size)
         if pairwise_iou(box[None], corners).max(initial=0) < 0.05:
-            image, corners = trial, np.vstack([corners, box])
+            image = trial
+            corners = np.vstack([corners, box])
             classes.append(kind)
     return image, Boxes(corners, classes)
 
@@ -84,7 +89,8 @@ def _backdrop(random: Random, width: int, height: int) -> Array:
         green = (random.uniform((20, 70, 25), (70, 140, 70))).tolist()
         cv2.fillPoly(image, [np.vstack([ridge, [[width, height], [0, height]]]).astype(np.int32)], green, cv2.LINE_AA)
     for _ in range(random.integers(2, 7)):
-        (x, y), wide, tall = point(0.45, 0.9), extent(0.08, 0.2), extent(0.08, 0.22)
+        x, y = point(0.45, 0.9)
+        wide, tall = extent(0.08, 0.2), extent(0.08, 0.22)
         wall = orange if random.random() < 0.2 else random.uniform(20, 200, 3).tolist()
         cv2.rectangle(image, (x, y), (x + wide, y + tall), wall, -1)
         cv2.rectangle(image, (x + wide // 4, y + tall // 4), (x + wide // 2, y + tall // 2), (90, 220, 255), -1)
@@ -106,7 +112,8 @@ def _smoke(image: Array, random: Random, x: float, base: float, size: float) -> 
     rise = np.linspace(0.08, 0.76, 12)
     radii = size * (0.06 + 0.24 * rise)
     centres = np.column_stack([x + size * rise * random.uniform(-0.3, 0.3, 12), base - size * rise])
-    shade, plume = random.uniform(70, 160), image.copy()
+    shade = random.uniform(70, 160)
+    plume = image.copy()
     for (left, top), radius in zip(centres.astype(int).tolist(), radii):
         cv2.circle(plume, (left, top), int(radius), (shade + random.uniform(-25, 25),) * 3, -1, cv2.LINE_AA)
     cv2.addWeighted(plume, 0.88, image, 0.12, 0, image)

@@ -24,10 +24,13 @@ class Kind(Enum):
     VIDEO = "video"  # a file, a webcam or a stream
 
 
+NAMED_AS = dict.fromkeys(IMAGE_SUFFIXES, Kind.IMAGE) | dict.fromkeys(VIDEO_SUFFIXES, Kind.VIDEO)
+
+
 def kind_of(path: Path) -> Kind | None:
     """None for a file that is no media. A damaged one has the kind that it is named as, and fails when it is read."""
     suffix = path.suffix.lower()
-    named = Kind.IMAGE if suffix in IMAGE_SUFFIXES else Kind.VIDEO if suffix in VIDEO_SUFFIXES else None
+    named = NAMED_AS.get(suffix)
     if suffix in TEXT_SUFFIXES or (not path.is_file() and path.exists()):
         return None
     try:

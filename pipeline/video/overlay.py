@@ -25,18 +25,22 @@ def draw_boxes(
         x1, y1, x2, y2 = boxes.xyxy[row].round().astype(int).tolist()
         own = colour or PALETTE[boxes.classes[row] % len(PALETTE)]
         cv2.rectangle(pixels, (x1, y1), (x2, y2), own, thickness)
-        label = names[boxes.classes[row]] + f" {boxes.scores[row]:.2f}" * scored
+        label = names[boxes.classes[row]]
+        if scored:
+            label += f" {boxes.scores[row]:.2f}"
         _tag(pixels, label, x1, y1 if scored else y2, own)
 
 
 def draw_caption(pixels: Array, text: str, colour: Colour = DARK) -> None:
+    """In place, in the top left corner."""
     _tag(pixels, text, 0, 0, colour)
 
 
 def _tag(pixels: Array, text: str, left: int, bottom: int, colour: Colour) -> None:
     scale = max(max(pixels.shape[:2]) / 1400, 0.38)
     (width, height), below = cv2.getTextSize(text, FONT, scale, 1)
-    left, bottom = max(min(left, pixels.shape[1] - width - 4), 0), max(bottom, height + below + 2)
+    left = max(min(left, pixels.shape[1] - width - 4), 0)
+    bottom = max(bottom, height + below + 2)
     cv2.rectangle(pixels, (left, bottom - height - below - 2), (left + width + 4, bottom), colour, -1)
     cv2.putText(pixels, text, (left + 2, bottom - below), FONT, scale, (255, 255, 255), 1, cv2.LINE_AA)
 
@@ -51,6 +55,7 @@ def shrunk(pixels: Array, longest: int) -> Array:
 
 
 def jpeg(pixels: Array, quality: int = 80) -> bytes:
+    """(height, width, 3) BGR as a JPEG file's content."""
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
