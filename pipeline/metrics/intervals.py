@@ -125,14 +125,15 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
 def paired_share_interval(first: Array, second: Array, groups: Array) -> tuple[float, float]:
     """The 95% interval of the second share minus the first, from (images,) booleans on the same images.
 
-    This is Bonett and Price's interval, with the variance taken between groups of related images. It adds one image
+    This is Bonett and Price's interval, with the variance taken between groups of related images. It adds one group
     that changed each way, so that a handful of changes never passes for a clear difference. NaN under 10 groups.
     """
     _, groups = np.unique(groups, return_inverse=True)
     if groups.max(initial=0) + 1 < FEWEST_GROUPS:
         return float("nan"), float("nan")
-    changes = np.append(np.bincount(groups, second.astype(float) - first), [1, -1])
-    sizes = np.append(np.bincount(groups), [1, 1])
+    usual = len(groups) / (groups.max() + 1)
+    changes = np.append(np.bincount(groups, second.astype(float) - first), [usual, -usual])
+    sizes = np.append(np.bincount(groups), [usual, usual])
     centre = changes.sum() / sizes.sum()
     half = Z * np.sqrt(((changes - centre * sizes) ** 2).sum()) / sizes.sum()
     return max(float(centre - half), -1.0), min(float(centre + half), 1.0)

@@ -66,17 +66,21 @@ class Plot:
         (folder / f"{self.name}.svg").write_bytes(svg.getvalue())
         self._use_installed_fonts()
         self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
-        self.figure.set_dpi(DPI)
-        canvas = FigureCanvasAgg(self.figure)
-        canvas.draw()
-        # A palette holds a plot's few colours, and halves the time that it takes to compress.
-        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize(method=Image.Quantize.FASTOCTREE)
-        pixels.save(folder / f"{self.name}.png", dpi=(DPI, DPI), compress_level=1)
+        self._write_png(folder / f"{self.name}.png")
         kinds = ["png", "pdf", "svg"]
         if self.points:
             self.points.write_csv(folder / f"{self.name}.csv")
             kinds.append("csv")
         return SavedPlot(self.name, self.description, embedded(svg.getvalue(), "svg+xml"), kinds)
+
+    def _write_png(self, path: Path) -> None:
+        self.figure.set_dpi(DPI)
+        canvas = FigureCanvasAgg(self.figure)
+        canvas.draw()
+        # A palette holds a plot's few colours, and halves the time to compress. It would turn white to 254.
+        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize(method=Image.Quantize.FASTOCTREE)
+        pixels.putpalette([255 if level >= 253 else level for level in pixels.getpalette() or []])
+        pixels.save(path, dpi=(DPI, DPI), compress_level=1)
 
     def _use_installed_fonts(self) -> None:
         if self.lettering is None or (len(self.lettering.fonts) == 1 and not self.lettering.undrawable):
