@@ -148,7 +148,7 @@ def test_the_suggested_commands_work_as_typed(cli, site, evaluated):
 
 def test_the_commands_that_need_a_real_model_work_as_typed(cli, demo, tmp_path):
     assert "cross-check agrees" in (demo.out / "report.html").read_text()
-    assert {f"training_curves.{kind}" for kind in ("png", "pdf")} <= {path.name for path in demo.out.glob("plots/*")}
+    assert {f"training_curves.{kind}" for kind in ("png", "svg")} <= {path.name for path in demo.out.glob("plots/*")}
     scenes = demo.data.parent
     listed = {"train": "images/val", "val": "images/val", "test": "images/test", "names": ["fire", "smoke"]}
     data = write(tmp_path / "data.yaml", {"path": str(scenes), **listed})
