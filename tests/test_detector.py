@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import shutil
+import sys
 import threading
 import time
 
@@ -18,6 +20,7 @@ from pipeline.inference.model import Model
 from pipeline.inference.runtimes import choose_runtime, on_tensorrt
 from pipeline.inference.streaming import map_frames
 from pipeline.model_paths import find_model
+from pipeline.yolo.devices import resolve_device
 
 STORED = {"fire": 0.5, "smoke": 0.3}
 
@@ -183,6 +186,12 @@ def test_the_choice_of_runtime(model, monkeypatch, measured, runtime, device, ma
     else:
         chosen, on = choose_runtime(opened, runtime, device)
         assert (chosen.name, on) == expected
+
+
+def test_without_torch_a_gpu_machine_runs_on_its_cpu(monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: f"/usr/bin/{name}")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert resolve_device("auto") == "cpu"
 
 
 def test_tensorrt_engines_are_kept_by_weights_and_cover_every_canvas(model, tmp_path):

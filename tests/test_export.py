@@ -1,6 +1,7 @@
 """`export` alone, the folder that it writes, and ONNX files in the standard form."""
 
 import ast
+import resource
 import shutil
 
 import cv2
@@ -11,9 +12,9 @@ from helpers import lines, load, snapshot, write, write_image
 import pipeline
 from pipeline.boxes import Merging
 from pipeline.data.scenes import film
-from pipeline.errors import InputError
+from pipeline.errors import InputError, describe
 from pipeline.inference import Detector, quantize, timing
-from pipeline.inference.libraries import import_openvino
+from pipeline.inference.libraries import import_openvino, save_openvino
 from pipeline.inference.model import OPENVINO, OPENVINO_INT8
 
 pytestmark = pytest.mark.slow
@@ -212,3 +213,15 @@ def test_a_file_without_metadata_has_numbered_classes_and_says_so(exported, tmp_
         detector = Detector(bare)
         assert detector.names == ["0", "1"] and "no names for its classes" in caplog.text
     assert (detector.imgsz, detector.merging, detector.thresholds.tolist()) == (exported.imgsz, Merging(), [0.25] * 2)
+
+
+def test_a_full_disk_under_openvino_is_a_sentence(exported, tmp_path):
+    network = import_openvino().Core().read_model(exported.out / OPENVINO)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(OSError) as caught:
+            save_openvino(network, tmp_path / "network.xml")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "disk is full" in describe(caught.value)

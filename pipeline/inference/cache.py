@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pipeline.boxes import Merging
 from pipeline.errors import InputError
 from pipeline.files import building, cache_folder, file_digest
-from pipeline.inference.libraries import import_openvino
+from pipeline.inference.libraries import import_openvino, save_openvino
 from pipeline.inference.manifest import Manifest
 from pipeline.inference.model import BOX_BRANCH, ONNX, OPENVINO, SEEN, Model
 from pipeline.model_paths import LESSONS, MANIFEST, ModelPaths
@@ -57,7 +57,7 @@ def unconverted_model(weights: Path) -> Model:
 
 def _manifest(network: "Network", digest: str) -> Manifest:
     record = network.record
-    merging = getattr(record, "merging", None) or Merging()
+    merging = record.merging or Merging()
     return Manifest(network.names, network.imgsz, network.strides, digest, record.thresholds, merging)
 
 
@@ -66,9 +66,8 @@ def _convert(weights: Path, digest: str, folder: Path) -> None:
 
     network = Network(weights)
     network.write_shortened(folder / ONNX, folder / BOX_BRANCH)
-    openvino = import_openvino()
     # Unlike read_model, this joins each SiLU into one operation, which INT8 convolutions then absorb.
-    openvino.save_model(openvino.convert_model(folder / ONNX), folder / OPENVINO, compress_to_fp16=False)
+    save_openvino(import_openvino().convert_model(folder / ONNX), folder / OPENVINO)
     for name, content in ((SEEN, network.record.seen), (LESSONS, network.record.lessons)):
         if content:
             (folder / name).write_bytes(content)

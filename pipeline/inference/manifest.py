@@ -47,8 +47,3 @@ class Manifest(Stored, frozen=True, tag=2, omit_defaults=True):
     # SHA-256 by file name: a changed byte in a network would otherwise go unnoticed
     digests: dict[str, str] = msgspec.field(default_factory=dict)
     trained_on: str | None = None  # short digests of the seen files; Model.seen knows more, except in version 1
-
-    def get(self, key: str, default: object = None) -> object:  # TRANSITIONAL
-        return msgspec.to_builtins(getattr(self, key)) or default
-
-    __getitem__ = get  # TRANSITIONAL

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.images import read_image
 from pipeline.inference.letterbox import Letterbox
-from pipeline.inference.libraries import import_openvino
+from pipeline.inference.libraries import import_openvino, save_openvino
 from pipeline.inference.model import OPENVINO, OPENVINO_INT8, Model
 
 CALIBRATION_IMAGES = 200
@@ -39,4 +39,4 @@ def write_int8(model: Model, paths: Sequence[Path]) -> None:
             ignored_scope=nncf.IgnoredScope(patterns=[r"/cv3\.\d/cv3\.\d\.2/.*"]),
             subset_size=len(images),
         )
-    openvino.save_model(quantized, model.folder / OPENVINO_INT8, compress_to_fp16=False)
+    save_openvino(quantized, model.folder / OPENVINO_INT8)

@@ -8,7 +8,7 @@ from pipeline.boxes import Array, Boxes, area, intersection, pairwise_iou, ratio
 
 CONTEXT = 3.5  # a window's side, in long sides of its box
 MOSTLY = 0.6  # two boxes show one thing if they share this much of the smaller
-SURE = 0.25  # a box of the whole view that takes in the parts found within it
+SURE = 0.15  # the score from which a box of the whole view takes in the parts found within it
 
 
 def windows_around(xyxy: Array, size: tuple[int, int], smallest: int) -> tuple[Array, Array]:

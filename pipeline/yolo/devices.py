@@ -5,6 +5,8 @@ import platform
 import re
 import shutil
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 from pipeline.errors import InputError
 
@@ -14,8 +16,7 @@ def resolve_device(device: str) -> str:
     device = re.sub(r"[\[\] ]|cuda:", "", device.lower()).replace("cuda", "0")
     if not re.fullmatch(r"auto|cpu|mps|\d+(,\d+)*", device):
         raise InputError(f"device={device} is unknown. Use auto, cpu, mps, or CUDA indexes such as 0 or 0,1.")
-    apple = sys.platform == "darwin" and platform.machine() == "arm64"
-    if device == "cpu" or (device == "auto" and not (apple or shutil.which("nvidia-smi") or shutil.which("rocm-smi"))):
+    if device == "cpu" or (device == "auto" and not _may_have_gpu()):
         return "cpu"
     import torch
 
@@ -31,6 +32,13 @@ def resolve_device(device: str) -> str:
         seen = f"{gpus} CUDA devices and MPS" if mps else f"{gpus} CUDA devices"
         raise InputError(f"device={device} isn't available: torch sees {seen}. Use auto.")
     return device
+
+
+def _may_have_gpu() -> bool:
+    """One that torch could use. The light install has no torch, and runs on the CPU."""
+    apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    jetson = Path("/etc/nv_tegra_release").exists()
+    return any([apple, jetson, shutil.which("nvidia-smi"), shutil.which("rocm-smi")]) and bool(find_spec("torch"))
 
 
 def device_kind(device: str) -> str:

@@ -37,7 +37,6 @@ RUNTIMES = {
     )
 }
 EXACT_ON_CPU, EXACT_IN_TORCH, FOR_STANDARD_ONNX = "openvino-fp32", "torch-fp32", "onnx"
-OpenVinoRuntime = on_openvino.OpenVino  # TRANSITIONAL
 
 
 def choose_runtime(model: Model, name: str, device: str) -> tuple[Runtime, str]:
