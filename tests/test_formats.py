@@ -321,6 +321,8 @@ def test_what_cannot_be_labels_is_named(tmp_path, name, content, cause):
 @pytest.mark.parametrize("folders", [("fire", "no_fire"), ("train/Fire_images", "train/non_fire_images"), ("fire",)])
 def test_class_folders_have_no_boxes(tmp_path, folders):
     images(tmp_path, *(f"{folder}/a.jpg" for folder in folders))
+    if len(folders) > 1:
+        write(tmp_path / "notes.txt", "Taken in May.")
     with pytest.raises(InputError, match="no boxes") as refusal:
         read(tmp_path)
     assert "negatives=" not in str(refusal.value) and f"{folders[0].split('/')[-1]}/" in str(refusal.value)

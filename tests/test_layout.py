@@ -55,7 +55,13 @@ def box_count(path):
 )
 def test_a_label_file_finds_its_image(tmp_path, image, label):
     make(tmp_path, "images/train/z.jpg", "labels/train/z.txt", image, label)
-    assert box_count(tmp_path) == 2 and not findings(tmp_path)
+    is_distant = label in ("labels/a.txt", "gt/a.txt")
+    assert box_count(tmp_path) == 2 and findings(tmp_path) == ({"distant_labels": ["a.jpg"]} if is_distant else {})
+
+
+def test_a_fire_free_folder_takes_no_label_from_elsewhere(tmp_path):
+    labels = read(make(tmp_path, "fire/1.jpg", "no_fire/1.jpg", "labels/1.txt"))[""]
+    assert (labels.files, labels.boxes.images.tolist()) == (["fire/1.jpg", "no_fire/1.jpg"], [0])
 
 
 @pytest.mark.parametrize(
@@ -271,6 +277,16 @@ def test_voc_lists(tmp_path, lists, expected):
     for name, text in lists.items():
         write(tmp_path / f"ImageSets/Main/{name}.txt", text)
     assert stems(tmp_path) == expected
+
+
+def test_darknets_own_folders(tmp_path):
+    make(tmp_path, "data/obj/a.jpg", "data/obj/a.txt")
+    write(tmp_path / "data/train.txt", "/content/darknet/data/obj/a.jpg")
+    assert stems(write(tmp_path / "cfg/fire.data", "train = data/train.txt")) == {"train": ["a"]}
+
+
+def test_an_export_in_a_folder_beside_its_images(tmp_path):
+    assert box_count(write(make(tmp_path, "images/a.jpg") / "export/l.json", coco_document(["a.jpg"]))) == 1
 
 
 def test_stale_list_lines_cost_no_folder_listing_each(tmp_path, monkeypatch):

@@ -34,6 +34,7 @@ FINDINGS = {
     "unpredicted_images": "Labelled images with no prediction at all, scored as missed",
     "other_class_lists": "Class lists that differ from data.yaml; one is followed only if data.yaml has all its names",
     "unlabelled_images": "Images with no label file or row, counted as fire-free",
+    "distant_labels": "Label files matched by name alone, to an image in an unlike folder",
     "shared_labels": "Label files that two images of one stem, such as a.jpg and a.png, both took",
     "unlisted_images": "Images that the labels and splits don't cover, left out",
     "unfinished_images": "Images whose labelling was skipped or not submitted, left out",

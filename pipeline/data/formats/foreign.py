@@ -34,7 +34,10 @@ _BY_CONTENT = (
     ("OpenCV's XML storage", rb"<opencv_storage"),
     ("dlib's imglab XML", rb"(?s)<dataset>.*<box "),
     ("YOLO Keras text", rb"(?im)^\S.{0,300}\.(jpe?g|png) \d+,\d+,\d+,\d+,\d+"),
-    ("a table without the columns filename, class, xmin, ymin, xmax and ymax", rb"(?i)\A[^{\[<\n]*(x_?min|x1|bbox)"),
+    (
+        "a table without the columns filename, class, xmin, ymin, xmax and ymax",
+        rb"(?i)\A[^{\[<\n]*(x_?min|x1|bbox|\.jpe?g,\d+,\d+,)",
+    ),
     (PREDICTIONS, rb'(?s)\A\[(?=.*"image_id").*"score"|\A\{[^\n]*"scores"'),
 )
 _BOX_WORDS = re.compile(rb"(?i)box|x_?min|points|polygon|coordinates")

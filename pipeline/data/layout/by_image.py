@@ -20,6 +20,7 @@ from pipeline.data.layout.folders import (
     Folders,
     holds,
     is_derived,
+    means,
     place_of,
     split_in,
     split_named,
@@ -27,7 +28,7 @@ from pipeline.data.layout.folders import (
 from pipeline.data.layout.listing import Listing, by_folder
 from pipeline.data.layout.published import Published, described_splits, found_splits
 from pipeline.data.layout.readers import Readers, Source
-from pipeline.data.meanings import Meaning, meaning_of
+from pipeline.data.meanings import Meaning
 from pipeline.data.names import relative_names
 from pipeline.errors import InputError, examples
 
@@ -82,17 +83,13 @@ def _published(source: Source, items: list[Path], pairs: dict[Path, Path]) -> Pu
     splits = {
         split: own
         for split, own in found.splits.items()
-        if any(item in pairs for item in own) or all(_means(item.parent, Meaning.NO_FIRE) for item in own)
+        if any(item in pairs for item in own) or all(means(item.parent, Meaning.NO_FIRE) for item in own)
     }
     return replace(found, splits=splits)
 
 
 def _names_split(folders: Folders) -> bool:
     return any(map(split_in, folders))
-
-
-def _means(folder: Path, *meanings: Meaning) -> bool:
-    return meaning_of(place_of(folder)[-1]) in meanings
 
 
 def _fire_free_images(listing: Listing, pairs: dict[Path, Path]) -> set[Path]:
@@ -107,7 +104,7 @@ def _fire_free_images(listing: Listing, pairs: dict[Path, Path]) -> set[Path]:
     all_inside = all(is_inside(own[0]) for own in labelled.values())
 
     def is_fire_free(folder: Path, own: list[Path]) -> bool:
-        if folder in labelled or _means(folder, Meaning.NO_FIRE):
+        if folder in labelled or means(folder, Meaning.NO_FIRE):
             return True
         folders = listing.folders_of(own[0])
         if is_derived(folders) or any(holds(name, LABEL_WORDS) for name in folders):
@@ -124,13 +121,13 @@ def _fire_free_images(listing: Listing, pairs: dict[Path, Path]) -> set[Path]:
 
 def _is_named_as_fire(folder: Path, listing: Listing) -> bool:
     is_the_dataset = any(place_of(folder) == place_of(root) for root in listing.roots)
-    return not is_the_dataset and _means(folder, Meaning.FLAME, Meaning.SMOKE)
+    return not is_the_dataset and means(folder, Meaning.FLAME, Meaning.SMOKE)
 
 
 def _read(source: Source, items: Sequence[Path], pairs: dict[Path, Path], orphans: list[str]) -> LabelSet:
     files = list(dict.fromkeys(pairs[item] for item in items if item in pairs))
     if not files:
-        if not all(_means(item.parent, Meaning.NO_FIRE) for item in items):
+        if not all(means(item.parent, Meaning.NO_FIRE) for item in items):
             raise InputError(
                 f"{items[0].parent}: no image has a label file. {source.format.title} keeps those of images/x.jpg in "
                 f"labels/x{source.format.suffixes[0]}, or beside it. If all are fire-free, add one empty label file."
@@ -156,9 +153,15 @@ def _read(source: Source, items: Sequence[Path], pairs: dict[Path, Path], orphan
             names = _names_without_images(items, images, labels.files)
         labels = replace(labels, files=names, paths=images, sizes=sizes)
     unlabelled = [str(item) for item in items if item not in pairs]
+    far = [f"{pairs[item]}: {item}" for item in items if item in pairs and _are_apart(pairs[item], item)]
+    labels = labels.noting("distant_labels", far)
     takers = Counter(pairs[item] for item in items if item in pairs)
     labels = labels.noting("shared_labels", [str(path) for path, count in takers.items() if count > 1])
     return labels.noting("orphan_labels", orphans).noting("unlabelled_images", unlabelled)
+
+
+def _are_apart(file: Path, image: Path) -> bool:
+    return place_of(file.parent) != place_of(image.parent)
 
 
 def _spread(read: LabelSet, rows: list[int]) -> LabelSet:

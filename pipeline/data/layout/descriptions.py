@@ -39,6 +39,8 @@ class Description:
             raise InputError(f"{path} is empty, or names neither classes nor splits. Fill it in, or delete it.")
         stated = fields.get("path")
         base = path.parent / stated.replace("\\", "/") if isinstance(stated, str) else path.parent
+        if is_darknet and path.parent.name == "cfg":  # its paths start at Darknet's own folder
+            base = path.parent.parent
         names_file = None
         if is_darknet and "names" in fields:
             names_file = _locate(str(fields["names"]), path.parent, base) or _missing(path, "names", fields["names"])
@@ -64,8 +66,10 @@ def find_description(root: Path) -> Description | None:
 
 
 def _is_one(path: Path) -> bool:
-    if path.name.lower() in _USUAL_NAMES and re.search(rb"(?im)\A\Z|^\W*(train|val|test)\w*\W*:", head(path)):
-        return True
+    if path.name.lower() in _USUAL_NAMES:
+        text = re.sub(rb"#.*|---", b"", head(path)).strip()
+        if not text or re.search(rb"(?im)^\W*(train|val|test)\w*\W*:", text):
+            return True
     if path.suffix.lower() == ".data":
         return bool(re.search(rb"(?im)^\s*train\s*=", head(path)))
     return bool(re.search(rb"(?im)^\W*(names|nc)\W*:", path.read_bytes().replace(b"\r", b"\n")))

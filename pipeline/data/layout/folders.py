@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pipeline.data.labelset import UNSPLIT
+from pipeline.data.meanings import Meaning, meaning_of
 
 TRAINVAL = "trainval"  # everything but test
 Folders = tuple[str, ...]
@@ -110,6 +111,12 @@ def place_of(folder: Path, exact: bool = False) -> Folders:
             joined = "_".join(kept)
             names.append(joined if exact else split_word(joined) or folded(joined))
     return tuple(names)
+
+
+@lru_cache(maxsize=1 << 12)
+def means(folder: Path, *meanings: Meaning) -> bool:
+    """Whether a folder is named like one of these, as `no_fire/` and `no_fire/images/` are."""
+    return meaning_of(place_of(folder)[-1]) in meanings
 
 
 def child(folder: Path, name: str) -> Path | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from pipeline.data.formats import FORMATS, format_of
 from pipeline.data.formats.base import PRELABELS, LabelFormat
 from pipeline.data.images import IMAGE_SUFFIXES, is_image
-from pipeline.data.layout.folders import LABEL_WORDS, Folders, holds, twins
+from pipeline.data.layout.folders import LABEL_WORDS, Folders, child, holds, twins
 from pipeline.files import RUN_RECORD, walk_files
 
 # What comes with datasets and adds nothing to them. The .cache and .npy files are Ultralytics' caches.
@@ -60,9 +60,14 @@ class Listing:
     def around(cls, folder: Path, needs_images: bool) -> Listing:
         """A folder and its other half, as `images/test` is for `labels/test`."""
         listing = cls.of([folder, *twins(folder)])
-        if listing.images or not needs_images or not holds(folder.name, LABEL_WORDS):
+        if listing.images or not needs_images:
             return listing
-        images = cls.of([folder.parent]).images  # COCO's annotations/ stands beside train2017/
+        if holds(folder.name, LABEL_WORDS):  # COCO's annotations/ stands beside train2017/
+            images = cls.of([folder.parent]).images
+        elif beside := child(folder.parent, "images"):
+            images = cls.of([beside]).images
+        else:
+            return listing
         return cls((folder.parent,), images, listing.labels, listing.others, listing.runs)
 
     def folders_of(self, path: Path) -> Folders:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pipeline.data.formats.base import Hints, LabelFormat
 from pipeline.data.layout.finding import loosened, stem_of
-from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, holds, is_derived, outermost_split, place_of
+from pipeline.data.layout.folders import IMAGE_WORDS, LABEL_WORDS, holds, is_derived, means, outermost_split, place_of
 from pipeline.data.layout.listing import Listing, by_folder
+from pipeline.data.meanings import Meaning
 from pipeline.errors import InputError
 
 Key = Callable[[Path], Hashable]
@@ -55,7 +56,9 @@ def pair(listing: Listing, label_format: LabelFormat, files: Sequence[Path]) -> 
     in_order = {path.parent for both in pairs.items() for path in both}
 
     def is_apart(path: Path) -> bool:
-        return path.parent not in in_order and not is_derived(listing.folders_of(path))
+        if path.parent in in_order or means(path.parent, Meaning.NO_FIRE):
+            return False
+        return not is_derived(listing.folders_of(path))
 
     keys: list[Key] = [
         lambda path: (place_of(path.parent)[-2:], stem_of(path)),

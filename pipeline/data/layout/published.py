@@ -47,8 +47,8 @@ def described_listing(description: Description, given: Path | None) -> Listing:
             continue
         found = [as_written(line, home, source.parent, description.base) for line in _entries(source)]
         listed += [path for path in found if path and path.is_file()]
-        if None in found:  # stale paths are looked for beside the description
-            folders[home] = None
+        if None in found:  # stale paths are looked for beside the description or the list
+            folders[home if source.is_relative_to(home) else source.parent] = None
     folders |= dict.fromkeys(by_folder(listed))
     tops = [_top(folder, home) for folder in folders]
     roots = [given] if given else []
