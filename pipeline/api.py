@@ -13,7 +13,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.runs import Result
     from pipeline.stages.collect import CollectResult
     from pipeline.stages.compare import CompareResult
     from pipeline.stages.crosscheck import CrosscheckResult
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from pipeline.stages.run import RunResult
     from pipeline.stages.teach import TeachResult
     from pipeline.stages.train import TrainResult
+    from pipeline.stages.watch import WatchResult
 
 
 def _call(command: str, keys: dict[str, Any]) -> Any:
@@ -65,7 +65,7 @@ def detect(**keys: Any) -> DetectResult:
     return _call("detect", keys)
 
 
-def watch(**keys: Any) -> Result:
+def watch(**keys: Any) -> WatchResult:
     """Watches cameras and raises alarms, until they end, `duration` passes or the caller is interrupted."""
     return _call("watch", keys)
 

@@ -1,5 +1,6 @@
 """`firesight COMMAND key=value ...`: exits 0 on success, 1 when a check fails, and 2 on bad input."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,15 @@ from pipeline.privacy import redact
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 SWEEP_FLAGS = ("--multirun", "-m")
+
+
+def program() -> int:
+    """`main` as a whole process. Searching its many modules for garbage would be a fifth of a short command's time."""
+    gc.disable()  # until the imports are done
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -52,7 +62,11 @@ def _run(command: str, words: Sequence[str]) -> None:
     from pipeline.config.words import to_overrides
     from pipeline.launch import Output, launch, stage, sweep
 
-    kind, sweeping = stage(command).Config, any(flag in words for flag in SWEEP_FLAGS)
+    kind = stage(command).Config
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    sweeping = any(flag in words for flag in SWEEP_FLAGS)
     overrides = to_overrides(command, kind, [word for word in words if word not in SWEEP_FLAGS], sweeping)
     start = sweep if sweeping else launch
     with printing_logs():
