@@ -137,7 +137,11 @@ def main(scratch, repeats, quick):
             for tool, row in results.items()
         ]
         table(title, ["tool", "scoring, s", "files to numbers, s", "whole command, s", "mAP difference"], rows)
+    if not quick:
+        scale_and_reports(scratch, folders, ours, repeats)
 
+
+def scale_and_reports(scratch, folders, ours, repeats):
     large = generate(scratch / "large", 50_000, *next(iter(SHAPES.values()))[1:])
     tenfold, small = worker(__file__, "Firesight", large)[1], ROOT / "tests" / "cases" / "five-classes"
     from pipeline.evaluation.resampling import resampled
@@ -171,6 +175,6 @@ if __name__ == "__main__":
     else:
         parser = argparse.ArgumentParser(description=__doc__)
         parser.add_argument("--repeats", type=int, default=5)
-        parser.add_argument("--quick", action="store_true", help="only the two fastest peers")
+        parser.add_argument("--quick", action="store_true", help="only the two fastest peers, and no larger jobs")
         with tempfile.TemporaryDirectory() as temporary:
             main(Path(temporary), **vars(parser.parse_args()))

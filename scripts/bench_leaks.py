@@ -10,7 +10,7 @@ import numpy as np
 from common import table
 
 from pipeline.data.audit.fingerprints import Fingerprints, fingerprint
-from pipeline.data.audit.looks import STEPS, orientations, unit
+from pipeline.data.audit.looks import STEPS, oriented, unit
 from pipeline.data.audit.related import relate
 from pipeline.data.images import read_image
 from pipeline.video.negatives import negative_images
@@ -108,7 +108,7 @@ def at_scale(sources, count):
     originals, copies = np.arange(3 * share).reshape(3, -1), count - 1 - np.arange(3 * share).reshape(3, -1)
     for correlation, first, second in zip(kinds.values(), originals, copies):
         looks[second] = blended(looks[first], looks[second], correlation)
-    looks[copies[0]] = orientations(looks[copies[0]])[5]
+    looks[copies[0]] = oriented(looks[copies[0]], copies[0] % 8)
     colours[copies[2]] = colours[originals[2]]
     seconds, groups = timed(looks, colours)
     found = (groups[originals] == groups[copies]).mean(axis=1)

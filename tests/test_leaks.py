@@ -13,7 +13,7 @@ from helpers import SHARED, lines, load, needs_shared, texture, write, write_ima
 from scripted import write_model
 
 from pipeline.data.audit import fingerprints, search
-from pipeline.data.audit.looks import STEPS, orientations, unit
+from pipeline.data.audit.looks import STEPS, oriented, unit
 from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
 
@@ -186,7 +186,7 @@ def test_the_search_finds_planted_pairs_and_a_fixed_camera(monkeypatch, all_pair
     monkeypatch.setattr(search, "COLUMNS", 100)
     random = np.random.default_rng(0)
     looks = unit(random.standard_normal((700, 16, 16)))
-    looks[200:400] = orientations(unit(0.9 * looks[:200] + 0.4 * looks[200:400]))[np.arange(200) % 8, np.arange(200)]
+    looks[200:400] = oriented(unit(0.9 * looks[:200] + 0.4 * looks[200:400]), np.arange(200) % 8)
     looks[500:] = unit(looks[500] + 0.5 * looks[500:])
     colours = random.integers(256, size=(700, 6, 6, 3), dtype=np.uint8)
     groups = search.merged_by_looks(np.arange(700), np.round(looks * STEPS).astype(np.int8), colours)

@@ -16,7 +16,7 @@ from pipeline.data.labelset import SPLITS, UNSPLIT, LabelSet, concatenate, fire_
 from pipeline.data.merging import class_warnings
 from pipeline.data.opening import Data
 from pipeline.data.splits import complete_splits, draws_of, with_negatives
-from pipeline.errors import InputError
+from pipeline.errors import InputError, examples
 
 SMALLEST_SIDE = 10  # Ultralytics skips smaller images
 
@@ -30,7 +30,7 @@ class Dataset:
     prints: Fingerprints
     relations: Relations
     published: bool  # whether every labelled image is in the split that its publisher chose
-    warnings: Sequence[str]  # on its classes
+    warnings: Sequence[str]
 
     def rows(self, split: str) -> Array:
         return np.flatnonzero(self.splits == split)
@@ -102,8 +102,13 @@ def load_dataset(
 
     # Training on these would leak, and scoring them would change the test set.
     tested = negative & (splits == "test")
-    kept = np.flatnonzero(~tested)
-    labels = _noting(labels, "tested_negatives", tested).take(kept)
+    copies = relations.keys["exact copy"]
+    burning = negative & np.isin(copies, copies[labels.boxes.images])
+    if burning.any():
+        names = examples([labels.where(image) for image in np.flatnonzero(burning)])
+        warnings.append(f"{burning.sum()} negatives are copies of images that have boxes, and are left out: {names}.")
+    kept = np.flatnonzero(~tested & ~burning)
+    labels = _noting(labels, "tested_negatives", tested & ~burning).take(kept)
     return Dataset(
         sources, labels, splits[kept], negative[kept], prints[kept], relations.take(kept), as_published, warnings
     )

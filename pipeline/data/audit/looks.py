@@ -6,6 +6,7 @@ from pipeline.boxes import Array
 
 SIDE, FREQUENCIES, CELLS = 48, 16, 6
 COMPRESSION, AXIS_WEIGHT, STEPS = 0.7, 0.4, 64
+FAINTEST = 10  # a spectrum shorter than this is a plain colour's rounding noise
 _DISTANCES = np.hypot(*np.ogrid[:FREQUENCIES, :FREQUENCIES])
 # A horizon or a pole is all in the first row or column, and many scenes share one.
 _WEIGHTS = np.ones((FREQUENCIES, FREQUENCIES))
@@ -29,7 +30,7 @@ def describe(image: Array) -> tuple[Array, Array]:
     small = cv2.resize(grey[inside].astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     spectrum = cv2.dct(small)[:FREQUENCIES, :FREQUENCIES] * _DISTANCES
     spectrum = _power(spectrum, COMPRESSION) * _WEIGHTS
-    looks = np.round(spectrum * STEPS / max(float(np.linalg.norm(spectrum)), 1e-9)).astype(np.int8)
+    looks = np.round(spectrum * STEPS / max(float(np.linalg.norm(spectrum)), FAINTEST)).astype(np.int8)
     return looks, cv2.resize(image[inside], (CELLS, CELLS), interpolation=cv2.INTER_AREA)
 
 
@@ -44,11 +45,15 @@ def unit(looks: Array) -> Array:
     return values
 
 
-def orientations(looks: Array) -> Array:
-    """(images, 16, 16) -> (8, images, 16, 16): the looks after each flip and quarter turn. The first is unchanged."""
-    alternating = np.resize(np.array([1, -1], looks.dtype), FREQUENCIES)
-    flips = [looks, looks * alternating, looks * alternating[:, None], looks * alternating * alternating[:, None]]
-    return np.stack(flips + [flipped.transpose(0, 2, 1) for flipped in flips])
+_SIGNS = np.array([np.ones(FREQUENCIES), np.resize([1, -1], FREQUENCIES)], np.int8)
+_FLIPS = np.array([np.outer(down, across) for down in _SIGNS for across in _SIGNS])
+
+
+def oriented(looks: Array, turns: Array) -> Array:
+    """(images, 16, 16) each image's looks after one of the eight flips and quarter turns. Turn 0 changes nothing."""
+    flipped = looks * _FLIPS[turns % 4]
+    flipped[turns >= 4] = flipped[turns >= 4].transpose(0, 2, 1)
+    return flipped
 
 
 def parities(looks: Array) -> list[Array]:
@@ -58,7 +63,7 @@ def parities(looks: Array) -> list[Array]:
 
 
 def similarity(looks: Array, references: list[Array]) -> Array:
-    """(images, references) the best correlation over all eight `orientations`, for the price of two.
+    """(images, references) the best correlation over all eight orientations, for the price of two.
 
     `looks` have `unit` length, and `references` are the `parities` of such looks.
     """

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.boxes import Array
 from pipeline.data.audit.fingerprints import COLOURS, LOOKS, Fingerprints
 from pipeline.data.audit.looks import colour_distance, parities, similarity, unit, warped_similarity
-from pipeline.data.audit.search import NEAR_COPY, SAME_COLOURS, SAME_VIEW, merged, merged_by_looks
+from pipeline.data.audit.search import NEAR_COPY, SAME_COLOURS, SAME_VIEW, leaders, merged, merged_by_looks
 from pipeline.data.images import video_of
 from pipeline.errors import InputError
 
@@ -115,8 +115,7 @@ def relate(files: Sequence[str], prints: Fingerprints, origins: Array | None = N
     videos = _first_with_key([_video(name, scope) for name, scope in zip(files, scopes)])
     everyone = np.arange(len(files))
     groups, keys = merged_by_traits(merged(everyone, everyone, videos), traits)
-    _, first, own = np.unique(groups, return_index=True, return_inverse=True)
-    return Relations(first[own], keys | {"same video": videos}, traits)
+    return Relations(leaders(groups), keys | {"same video": videos}, traits)
 
 
 def _video(name: str, scope: int) -> object:
@@ -131,7 +130,7 @@ def merged_by_traits(groups: Array, traits: Array) -> tuple[Array, dict[str, Arr
     groups = merged_by_looks(merged(groups, everyone, copies), traits["looks"], traits["colours"])
     sources = merged(everyone, *_augmentations(groups, traits))
     keys = {"exact copy": copies, "same source image": sources}
-    return merged(groups, everyone, _first_with_key((sources + 1).tolist())), keys
+    return merged(groups, everyone, leaders(sources)), keys
 
 
 def _augmentations(groups: Array, traits: Array) -> Array:

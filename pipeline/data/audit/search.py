@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from pipeline.boxes import Array
-from pipeline.data.audit.looks import FREQUENCIES, colour_distance, orientations, parities, similarity, unit
+from pipeline.data.audit.looks import FREQUENCIES, colour_distance, oriented, parities, similarity, unit
 from pipeline.machine import ordered_map
 
 # scripts/bench_leaks.py measures what these catch.
@@ -31,6 +31,12 @@ def merged(groups: Array, these: Array, those: Array) -> Array:
     return connected_components(links, directed=False)[1][groups]
 
 
+def leaders(groups: Array) -> Array:
+    """For each image, the first one of its group."""
+    _, first, own = np.unique(groups, return_index=True, return_inverse=True)
+    return first[own]
+
+
 def merged_by_looks(groups: Array, looks: Array, colours: Array) -> Array:
     """The groups after joining near copies and frames of one view. Images of one group are never compared."""
     compare_all = partial(_merged_within, groups, partial(_in_any_orientation, looks), colours)
@@ -49,27 +55,29 @@ def _merged_by_bucket(groups: Array, looks: Array, colours: Array) -> Array:
     def links(bucket: tuple[Array, Array]) -> tuple[Array, Array]:
         members, turns = bucket
         # Another thread may be joining groups meanwhile. That only costs comparisons that weren't needed.
-        own = np.unique(groups[members], return_inverse=True)[1]
+        own = leaders(groups[members])
         if own.any():
-            own = _merged_within(own, partial(_as_oriented, _oriented(looks[members], turns)), colours[members], map)
-        _, first, own = np.unique(own, return_index=True, return_inverse=True)
-        return members, members[first[own]]
+            own = _merged_within(own, partial(_as_oriented, _vectors(looks[members], turns)), colours[members], map)
+        return members, members[leaders(own)]
 
-    for members, leaders in ordered_map(links, _buckets(looks)):
-        groups = merged(groups, members, leaders)
+    for found in ordered_map(links, _buckets(looks)):
+        groups = merged(groups, *found)
     return groups
 
 
 def _merged_within(groups: Array, comparer: Comparer, colours: Array, mapper: Callable[..., Iterable[Array]]) -> Array:
     """Compares each image outside the largest group with all others. A fixed camera soon is that group."""
-    waiting = np.arange(len(groups))
+    waiting = np.argsort(groups, kind="stable")
     while len(waiting):
         own = groups[waiting]
         places = np.flatnonzero(own != np.bincount(own).argmax())[:ROWS]
         if not len(places):
             break
-        links = partial(_links, groups, colours, waiting[places], comparer(waiting[places]))
-        groups = merged(groups, *np.hstack(list(mapper(links, _parts(waiting, COLUMNS)))))
+        rows = waiting[places]
+        of_one_group = not np.ptp(own[places])
+        columns = waiting[own != own[places[0]]] if of_one_group else waiting
+        links = partial(_links, groups, colours, rows, comparer(rows))
+        groups = merged(groups, *np.hstack(list(mapper(links, _parts(columns, COLUMNS)))))
         waiting = np.delete(waiting, places)
     return groups
 
@@ -79,18 +87,19 @@ def _parts(images: Array, size: int) -> Iterator[Array]:
 
 
 def _links(groups: Array, colours: Array, rows: Array, compare: Callable[[Array], Array], columns: Array) -> Array:
-    """(2, links) related images from different groups: enough of them to join the same groups as all would."""
+    """(2, links) pairs of images, at most one for each, that join the same groups as all related pairs would."""
     correlations = compare(columns)
-    places = np.flatnonzero(correlations >= SAME_VIEW)
-    column, row = np.divmod(places, len(rows))
-    pairs = np.stack([rows[row], columns[column]])
-    apart = groups[pairs[0]] != groups[pairs[1]]
-    pairs, sure = pairs[:, apart], correlations.ravel()[places[apart]] >= NEAR_COPY
-    near, doubtful = pairs[:, sure], pairs[:, ~sure]
-    if doubtful.shape[1] > COLUMNS:  # frames of one camera: most of them are joined by their near copies already
-        joined = merged(groups, *near)
-        doubtful = doubtful[:, joined[doubtful[0]] != joined[doubtful[1]]]
-    return np.hstack([near, doubtful[:, colour_distance(*colours[doubtful]) <= SAME_COLOURS]])
+    column, row = np.divmod(np.flatnonzero(correlations >= SAME_VIEW), len(rows))
+    apart = groups[rows[row]] != groups[columns[column]]
+    if not apart.any():
+        return np.zeros((2, 0), np.int64)
+    images = np.concatenate([rows, columns])
+    pairs = np.stack([row[apart], len(rows) + column[apart]])
+    near = correlations[column[apart], row[apart]] >= NEAR_COPY
+    own = merged(leaders(groups[images]), *pairs[:, near])
+    pairs = pairs[:, own[pairs[0]] != own[pairs[1]]]
+    own = merged(own, *pairs[:, colour_distance(*colours[images[pairs]]) <= SAME_COLOURS])
+    return np.stack([images, images[leaders(own)]])
 
 
 def _in_any_orientation(looks: Array, rows: Array) -> Callable[[Array], Array]:
@@ -104,7 +113,7 @@ def _as_oriented(vectors: Array, rows: Array) -> Callable[[Array], Array]:
 
 
 def _buckets(looks: Array) -> Iterator[tuple[Array, Array]]:
-    """For each of some fixed random probes, the images that lean toward it, and in which of their `orientations`.
+    """For each of some fixed random probes, the images that lean toward it, and in which orientation.
 
     Two images that are alike lean toward a few of the same probes. The probes don't depend on the images, so neither
     does the chance that a pair is found.
@@ -112,15 +121,15 @@ def _buckets(looks: Array) -> Iterator[tuple[Array, Array]]:
     probes = np.random.default_rng(0).standard_normal((PROBES, FREQUENCIES**2), np.float32).T
 
     def keys(images: Array) -> Array:
-        leaning = orientations(unit(looks[images])).reshape(8 * len(images), -1) @ probes > PROBE_BAR
-        turn, image, probe = np.unravel_index(np.flatnonzero(leaning), (8, len(images), PROBES))
-        return (probe * len(looks) + images[image]) * 8 + turn
+        turned = (images[:, None] * 8 + np.arange(8)).ravel()
+        row, probe = np.divmod(np.flatnonzero(_vectors(looks[turned // 8], turned % 8) @ probes > PROBE_BAR), PROBES)
+        return probe * len(looks) * 8 + turned[row]
 
     found = np.sort(np.concatenate(list(ordered_map(keys, _parts(np.arange(len(looks)), ROWS)))))
     for bucket in np.split(found, np.searchsorted(found, np.arange(1, PROBES) * len(looks) * 8)):
         yield bucket // 8 % len(looks), bucket % 8
 
 
-def _oriented(looks: Array, turns: Array) -> Array:
+def _vectors(looks: Array, turns: Array) -> Array:
     """(images, 256) of unit length, each image in the orientation given."""
-    return unit(orientations(looks)[turns, np.arange(len(looks))]).reshape(len(looks), -1)
+    return unit(oriented(looks, turns)).reshape(len(looks), -1)
