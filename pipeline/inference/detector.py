@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -112,14 +112,6 @@ class Detector:
                 view = WholeView(self.model, backend, self.imgsz, self.thresholds, self.merging, self._max_det)
                 self._views[parallel] = view
             return self._views[parallel]
-
-    def detect(self, frames: Any, parallel: bool) -> list[Boxes]:  # TRANSITIONAL
-        return self.predictor(parallel)(frames)
-
-    def expect(self, frame: Array, parallel: bool) -> None:  # TRANSITIONAL
-        self.predictor(parallel).warm_up(frame)
-
-    runtime = predictor  # TRANSITIONAL
 
     def _thresholds(self, conf: float | Mapping[str, float] | None) -> Array:
         if isinstance(conf, int | float):
