@@ -277,6 +277,22 @@ def test_a_misnamed_row_never_leaves_its_image_fire_free(tmp_path):
         read(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", labelme("a.jpg", shape("rectangle", [[40, 32], [60, 48]]))),
+        ("l.xml", cvat(f'<image name="a.jpg" width="100" height="80">{CVAT_BOX}</image>')),
+        ("l.json", [task("/data/upload/1/0a1b2c3d-a.jpg", {"result": [region()]})]),
+        ("l.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,80,fire,40,32,60,48"),
+    ],
+)
+def test_saved_predictions_are_scored_against_each_format(cli, tmp_path, name, content):
+    write(tmp_path / "set" / "classes.txt", "smoke\nfire")
+    predictions = write(tmp_path / "p" / "a.txt", "1 0.5 0.5 0.2 0.2 0.9").parent
+    out = cli("evaluate", labels=write(tmp_path / "set" / name, content), predictions=predictions, report=False).out
+    assert load(out / "metrics.json")["protocols"]["voc"]["per_class"]["fire"]["ap"] == 1
+
+
 def scored_coco():
     document = coco_document(["a.jpg"])
     document["annotations"][0]["score"] = 0.8

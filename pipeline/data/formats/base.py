@@ -24,6 +24,10 @@ class Hints:
     class_order: tuple[str, ...] = ()  # as the dataset declares it, if it does
     keypoint_values: int | None = None  # numbers that follow each box, from a data.yaml's kpt_shape
 
+    def known_classes(self, path: Path) -> tuple[str, ...]:
+        """For a format that names its classes: the order that gives them ids, if the dataset has one."""
+        return self.class_order or self.classes(path.parent) or ()
+
 
 @dataclass(frozen=True)
 class LabelFormat:

@@ -54,7 +54,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(files: Sequence[Path], hints: Hints) -> LabelSet:
-    return gathered([image for path in files for image in _images(path)], hints.class_order)
+    return gathered([image for path in files for image in _images(path)], hints.known_classes(files[0]))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -35,7 +35,7 @@ def read(files: Sequence[Path], hints: Hints) -> LabelSet:
         if root.find("image") is not None and root.find("track") is not None:
             raise InputError(f"{path} mixes images and tracks. Export it as CVAT for images 1.1.")
         images += _images(root, path) if root.find("image") is not None else _frames(root, path)
-    return gathered(images, hints.class_order or list(declared))
+    return gathered(images, hints.known_classes(files[0]) or list(declared))
 
 
 def _images(root: Element, path: Path) -> list[Drawn]:

@@ -96,7 +96,7 @@ def read(files: Sequence[Path], hints: Hints) -> LabelSet:
         if len(images) == count:
             held = "only a model's predictions" if any(task.predictions for task in tasks) else "no annotation"
             raise NotLabels(f"{path} holds {held}. Submit the tasks in Label Studio, and export them as JSON.")
-    labels = replace(gathered(images, hints.class_order), unsized_unit="normalised")
+    labels = replace(gathered(images, hints.known_classes(files[0])), unsized_unit="normalised")
     return labels.noting("unfinished_images", unfinished).noting("relabelled_images", relabelled)
 
 

@@ -15,6 +15,7 @@ from pipeline.errors import InputError
 _RECTANGLES = ("rectangle", "rotation", "oriented_rectangle", "quadrilateral")
 _OUTLINES = ("polygon", "mask")
 _POINTS_AND_LINES = ("point", "points", "line", "linestrip")
+_NOT_CLASSES = ("__ignore__", "_background_")  # the first lines of its labels.txt
 
 
 class Shape(msgspec.Struct):
@@ -41,7 +42,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(files: Sequence[Path], hints: Hints) -> LabelSet:
-    return gathered([_image(path) for path in files], hints.class_order)
+    known = [name for name in hints.known_classes(files[0]) if name not in _NOT_CLASSES]
+    return gathered([_image(path) for path in files], known)
 
 
 def _image(path: Path) -> Drawn:

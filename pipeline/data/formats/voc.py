@@ -17,7 +17,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(files: Sequence[Path], hints: Hints) -> LabelSet:
-    return gathered([_image(path) for path in files], hints.class_order or hints.classes(files[0].parent) or ())
+    return gathered([_image(path) for path in files], hints.known_classes(files[0]))
 
 
 def _image(path: Path) -> Drawn:
