@@ -27,7 +27,6 @@ from pipeline.errors import InputError, suggestion
 from pipeline.files import RUN_RECORD
 from pipeline.privacy import HIDDEN
 from pipeline.runs import read_record
-from pipeline.yolo.options import INSTEAD, TRAINING_OPTIONS
 
 Kind = TypeVar("Kind")
 CARRIER = "FIRESIGHT_VALUE_"  # variables that take typed secrets past Hydra, which would write them to its files
@@ -129,6 +128,8 @@ def legal_key(command: str, kind: type, key: str) -> str:
     """The key's place in the config, or a refusal that offers the closest one."""
     known = list(key_types(kind))
     if "options" in known:
+        from pipeline.yolo.options import INSTEAD, TRAINING_OPTIONS
+
         if key == "options":
             raise InputError("Give each of Ultralytics' options as a key of its own, such as lr0=0.001.")
         key = key.removeprefix("options.")
