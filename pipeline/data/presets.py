@@ -37,7 +37,7 @@ PRESETS = {
     "fire8": Preset(
         "Roboflow Universe custom-thxhn/fire-wrpgm v8, via GitHub Abonia1/YOLOv8-Fire-and-Smoke-Detection",
         "CC BY 4.0",
-        "979 images, about 35 MB, inside a larger zip of their repository",
+        "979 images, about 32 MB, inside a larger zip of their repository",
         "https://github.com/Abonia1/YOLOv8-Fire-and-Smoke-Detection/archive/f2c67efae8ff249f2c3e1c34df0fd3a6351a1efb.zip",
         "261b328bd99c6b0f5a131f4c34bb7b5d90add3357e0c0584151fa58370bfdeea",
         folder="*/datasets/fire-8",
