@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.files import building, cache_folder, file_digest, read_text
-from pipeline.inference.libraries import import_openvino
+from pipeline.inference.libraries import import_openvino, save_openvino
 from pipeline.inference.second_look.crops import SIDE
 from pipeline.inference.second_look.record import ENCODER, ENCODER_WEIGHTS
 from pipeline.yolo.encoder import WEIGHTS, EncoderUnavailable, find_encoder, write_onnx
@@ -44,9 +44,9 @@ def find_for(choice: str) -> EncoderChoice:
 
 
 def _convert(source: Path, folder: Path) -> None:
-    onnx, openvino = folder / "encoder.onnx", import_openvino()
+    onnx = folder / "encoder.onnx"
     write_onnx(source, onnx, SIDE)
-    openvino.save_model(openvino.Core().read_model(onnx), folder / ENCODER, compress_to_fp16=True)
+    save_openvino(import_openvino().Core().read_model(onnx), folder / ENCODER, half=True)
     onnx.unlink()
     (folder / DIGESTS).write_text(_digests(folder), encoding="utf-8")
 
