@@ -140,7 +140,7 @@ def test_the_suggested_commands_work_as_typed(cli, site, evaluated):
     alone = cli("evaluate", model=site.model, negatives=f'["{site.negatives}","{site.negatives / "lamp0.png"}"]').out
     commands = [*suggested(evaluated), *suggested(saved), *suggested(alone)]
     names = {command.split()[1] for command in commands}
-    assert len(commands) >= 10 and names == {"evaluate", "export", "detect"}
+    assert len(commands) >= 10 and names == {"evaluate", "export", "detect", "collect"}
     for command in commands:
         if " export " not in command:  # that needs a real network: see below
             typed(cli, f"{command} report=false" if " evaluate " in command else command)
@@ -244,7 +244,9 @@ def test_long_and_chinese_names_stay_distinct(monkeypatch):
     for names in (found.titles, found.legends, found.ticks, [name.casefold() for name in found.files]):
         assert len({found.drawable(name) for name in names}) == 7
     assert max(map(len, found.legends)) <= 19 and found.files[2:5] == ["火焰", "烟雾", "a_b"]
-    assert found.drawable("烟雾 0.500") == "class 3 0.500"
+    assert (
+        found.drawable("烟雾 0.500") == "class #3 0.500" and "north" in found.legends[0] and "south" in found.ticks[1]
+    )
 
 
 def test_an_installed_font_draws_what_the_default_lacks(monkeypatch):

@@ -48,6 +48,7 @@ def test_any_number_of_named_runs(cli, site, page):
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto((result.out / "report.html").as_uri())
     assert "<b>strict minus now" in page.inner_text("body") and page.locator(".pair img").count() >= 2
+    assert "Fires that <b>strict loses: 21" in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

@@ -76,6 +76,7 @@ class Compared:
 
     comparison: Comparison
     runs: Sequence[Evaluated]
+    shared: Shared
     scored: list[Scored]
     scores: list[Score]
 
@@ -135,7 +136,7 @@ def compare(runs: Sequence[Evaluated], classes: Averaged | None) -> Compared:
         against_first=against_first,
         notes=notes,
     )
-    return Compared(comparison, runs, scored if scores else [], scores)
+    return Compared(comparison, runs, shared, scored if scores else [], scores)
 
 
 def _map_differences(
@@ -188,6 +189,7 @@ def _facts(metrics: Metrics) -> dict[str, str]:
     if model:
         known = {"imgsz": model.imgsz, "runtime": model.runtime, "box merging": model.merging, "tiles": model.tiles}
         facts |= {key: str(value) for key, value in known.items() if value is not None}
+        facts["lessons taught"] = str(model.lessons)
         facts["second look"] = "yes" if metrics.alarms and metrics.alarms.used == "second_look" else "no"
     facts["thresholds"] = ", ".join(f"{name} {point.threshold:.3f}" for name, point in sorted(thresholds.items())[:4])
     facts["alarm threshold"] = "none" if metrics.rates.threshold is None else f"{metrics.rates.threshold:.3f}"

@@ -138,6 +138,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     imgsz: int
     merging: str | None = None
     tiles: str | None = None
+    lessons: int = 0  # from `teach`
 
 
 class MistakeCost(Struct, frozen=True):

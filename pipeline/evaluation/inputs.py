@@ -47,7 +47,6 @@ class Means:
     resizable: bool = False
     can_export: bool = False
     teachable: bool = False
-    lacks_second_look: bool = False  # none was ever fitted
 
 
 def from_saved(labels: LabelSet, predictions: Boxes, negatives: Sequence[Path], renames: Renames) -> Inputs:

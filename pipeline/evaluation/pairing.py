@@ -43,6 +43,8 @@ class Evaluated:
 class Shared:
     """The images that every run has, negatives included."""
 
+    files: list[str]
+    paths: list[Path | None]
     burning: Array
     groups: Array
     flagged: list[Array]  # for each run
@@ -75,7 +77,7 @@ def aligned(runs: Sequence[Evaluated]) -> list[Scored]:
             raise InputError(
                 f"{runs[0].name} and {run.name} were scored on different images or labels, though the file names agree."
             )
-    paths = [next(filter(None, own), None) for own in zip(*(part.labels.paths for part in parts))]
+    paths = [_any_path(own) for own in zip(*(part.labels.paths for part in parts))]
     labels = replace(first, names=list(names), paths=paths)
     groups = min((part.groups for part in parts), key=lambda groups: len(np.unique(groups)))
     leaked = np.any([run.images.leaked[order] for run, order in zip(runs, orders)], axis=0)
@@ -110,7 +112,15 @@ def shared_images(runs: Sequence[Evaluated], first: Scored) -> Shared:
     groups = np.append(first.groups, runs[0].images.groups[rows[0][count:]] + first.groups.max(initial=0) + 1)
     leaked = np.any([run.images.leaked[own] for run, own in zip(runs, rows)], axis=0)
     flagged = [run.flagged[own][agreed] for run, own in zip(runs, rows)]
-    return Shared(burning[0][agreed], groups[agreed], flagged, leaked[agreed], notes)
+    kept = np.array(rows)[:, agreed]
+    files = [runs[0].images.files[row] for row in kept[0]]
+    paths = [_any_path([run.images.paths[row] for run, row in zip(runs, own)]) for own in kept.T.tolist()]
+    return Shared(files, paths, burning[0][agreed], groups[agreed], flagged, leaked[agreed], notes)
+
+
+def _any_path(paths: Sequence[Path | None]) -> Path | None:
+    """Of one image, as each run recorded it. Some may have moved since."""
+    return next((path for path in paths if path and path.exists()), None)
 
 
 def _negative_rows(run: Evaluated, by_digest: bool) -> dict[tuple[str, int], int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.boxes import Array
 from pipeline.data.labelset import describe_findings
+from pipeline.data.predictions.lines import storable
 from pipeline.errors import examples
 from pipeline.evaluation import document, leaks, rates
 from pipeline.evaluation.document import Alarms, Metrics, ProtocolFigures, Way
@@ -90,7 +91,7 @@ def assess(inputs: Inputs, found: leaks.Leaks, split: str, settings: Settings) -
         classes=settings.classes,
         model=inputs.model,
         data_digest=inputs.data_digest,
-        notes=[*describe_findings(labels), *inputs.notes, *_notes(scored, settings.classes)],
+        notes=list(map(storable, [*describe_findings(labels), *inputs.notes, *_notes(scored, settings.classes)])),
         leaks=_leak_counts(found, _figures(clean_scores, inputs.sized)),
         thresholds=chosen,
         operating_point=rates.operating_point(scored, matches, thresholds, alarming, images, decisions[used]),

@@ -68,7 +68,8 @@ class Trial:
 
         places = ClassMap.between(self.model.names, self.names, renames).places
         given = for_model(Thresholds("", None, dict(choices.given_thresholds)), self.model.names, self.names, renames)
-        self.judge = Judge(self.model, choices.alarming[places] & (places >= 0), choices.second_look, given.per_class)
+        alarming = choices.alarming[places] & (places >= 0)  # by the model's classes
+        self.judge = Judge(self.model, alarming, choices.second_look, given.per_class)
         if choices.alarm_threshold is not None and self.judge.record is None:
             raise InputError("This model has no alarm threshold, and goes by its boxes. Give conf= instead.")
         prints = fingerprint(labels.image_paths())
@@ -113,6 +114,7 @@ class Trial:
                 imgsz=detector.imgsz,
                 merging=str(detector.merging),
                 tiles=detector.tiles,
+                lessons=len(self.judge.record.lessons) if self.judge.record else 0,
             ),
             data_digest=self.digest,
             notes=notes,
@@ -137,7 +139,6 @@ class Trial:
             resizable=self.model.manifest.canvas is None,
             can_export=checkpoint and "train" in splits and "val" in splits,
             teachable=bool(record and record.teachable),
-            lacks_second_look=not (record and record.teachable),
         )
 
     def _check_rule(self, rule: Rule, labels: LabelSet) -> None:

@@ -101,6 +101,3 @@ def breakdown(
     to_voc["integration: all points (voc)"] = {"integration": VOC.integration}
     to_voc["integration: 11 points (voc11)"] = {"integration": VOC11.integration}
     return {"COCO mAP50-95": to_coco(len(COCO.thresholds)), "COCO mAP50": to_coco(1), "VOC mAP": steps((0.5,), to_voc)}
-
-
-walk = breakdown

@@ -38,7 +38,9 @@ def outline(hits: Array, label_count: int, integration: object) -> Line:
     recalls, precisions = raw_curve(hits, label_count)
     if integration is raw_area:
         return np.append(0, recalls), np.append(1, precisions)
-    return _stairs(recalls, envelope(precisions))
+    steps = np.diff(recalls, prepend=0) > 0
+    recalls, precisions = _stairs(recalls[steps], envelope(precisions)[steps])
+    return np.append(recalls, recalls[-1]), np.append(precisions, 0)
 
 
 def _stairs(ends: Array, heights: Array) -> Line:

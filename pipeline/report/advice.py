@@ -96,13 +96,14 @@ def _for_false_alarms(evaluation: Evaluation, context: Context, aims: Aims) -> I
         yield NextStep(
             "Teach it what is not fire", why, asked.other("teach", "model", not_fire=asked.keys["negatives"])
         )
-    if means.takes_budget and evaluation.settings.rule.false_alarm_budget is None:
+    affordable = not aims.misses_fires(evaluation.metrics)
+    if affordable and means.takes_budget and evaluation.settings.rule.false_alarm_budget is None:
         why = (
             f"This chooses the threshold that flags at most {percent(aims.false_alarms)}, and shows its cost in fires."
         )
         step = asked.at_other_thresholds(false_alarm_budget=aims.false_alarms)
         yield NextStep("Trade some fires for fewer false alarms", why, step)
-    if means.can_export and means.lacks_second_look:
+    if means.can_export and not means.teachable:
         why = "It checks each region before an alarm, and can be taught. This downloads its encoder, DINOv2-small."
         step = asked.other("export", "model", "data", "rename", "fire_classes", second_look=True)
         yield NextStep("Add a second look", why, step)
@@ -156,6 +157,8 @@ def _for_insight(evaluation: Evaluation, context: Context) -> Iterator[NextStep]
         if source := _pictures_to_see(evaluation, asked):
             why = "This saves the pictures with their boxes. Give source= a video of your site to try it there."
             yield NextStep("See what it draws", why, asked.other("detect", "model", "imgsz", source=source))
+            why = "This picks the frames that it flags or is unsure of, as a dataset to label and train on."
+            yield NextStep("Collect frames worth labelling", why, asked.other("collect", "model", source=source))
     per_class = metrics.protocols["coco"].per_class
     classes = {name: row["ap"] for name, row in per_class.items() if row["ar100"] is not None}  # those with labels
     if classes:

@@ -53,6 +53,7 @@ class Plot:
     figure: Figure
     points: Table | None = None
     lettering: Lettering | None = None  # of the users' names in it
+    few_colours: bool = False
 
     @styled
     def save(self, out: Path) -> SavedPlot:
@@ -77,9 +78,10 @@ class Plot:
         self.figure.set_dpi(DPI)
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
-        # A palette holds a plot's few colours, and halves the time to compress. It would turn white to 254.
-        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize(method=Image.Quantize.FASTOCTREE)
-        pixels.putpalette([255 if level >= 253 else level for level in pixels.getpalette() or []])
+        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba()))
+        if self.few_colours:  # a palette halves the time to compress, but rounds white down
+            pixels = pixels.quantize(method=Image.Quantize.FASTOCTREE)
+            pixels.putpalette([255 if level >= 253 else level for level in pixels.getpalette() or []])
         pixels.save(path, dpi=(DPI, DPI), compress_level=1)
 
     def _use_installed_fonts(self) -> None:
@@ -130,7 +132,7 @@ class Chart:
             for point in np.column_stack([series.x, series.y]).round(6).tolist()
         ]
         points = Table(["curve", self.x_title.lower(), self.y_title.lower()], rows)
-        return Plot(name, f"{self.title} ({self.subtitle})", figure, points, lettering)
+        return Plot(name, f"{self.title} ({self.subtitle})", figure, points, lettering, few_colours=True)
 
     def _draw_frame(self, figure: Figure, inches: Transform) -> None:
         def write(x: float, y: float, text: str, **style: Any) -> None:
@@ -147,7 +149,7 @@ class Chart:
         figure.add_artist(Line2D(*axes, color="black", linewidth=0.7, zorder=1.5, transform=inches))
         write(CHART_WIDTH / 2, -0.35, self.x_title)
         write(-0.37, CHART_HEIGHT / 2, self.y_title, rotation=90, rotation_mode="anchor")
-        write(WIDTH / 2 - LEFT, CHART_HEIGHT + 0.29, self.title, size=10)
+        write(WIDTH / 2 - LEFT, CHART_HEIGHT + 0.29, self.title, size=10 if len(self.title) <= 36 else 7.5)
         write(WIDTH / 2 - LEFT, CHART_HEIGHT + 0.12, self.subtitle, size=8, color=GREY)
 
 

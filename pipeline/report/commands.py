@@ -1,5 +1,6 @@
 """Commands for a reader to paste into a shell."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,10 +23,15 @@ def _text(value: Value) -> str:
         return str(value.absolute())
     if isinstance(value, str) or not isinstance(value, Sequence):
         return str(value)
-    if len(value) == 1 and Path(value[0]).exists():
+    if len(value) == 1 and os.path.exists(value[0]):
         return value[0]
-    items = (f'"{item}"' if set(item) & set(",'") else item for item in value)
-    return f"[{','.join(items)}]"
+    return f"[{','.join(map(_list_item, value))}]"
+
+
+def _list_item(text: str) -> str:
+    if '"' in text:
+        return f"'{text}'"
+    return f'"{text}"' if "," in text or "'" in text else text
 
 
 @dataclass(frozen=True)

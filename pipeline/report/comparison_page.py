@@ -11,10 +11,10 @@ from pipeline.evaluation.pairing import thresholds_of
 from pipeline.metrics.matching import FALSE_POSITIVE, TRUE_POSITIVE
 from pipeline.report import comparison_tables, curves, verdict
 from pipeline.report.pages import write_page
-from pipeline.report.pictures import Picture, labelled_picture, marks
+from pipeline.report.pictures import Gallery, Picture, labelled_picture, marks, with_pixels
 from pipeline.report.tables import Table
 
-CHANGED = 6
+CHANGED, MOST_TURNED = 6, 20
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,26 @@ def write_comparison_page(compared: Compared, path: Path) -> None:
         tables=tables,
         curves=plots,
         changed=changed,
+        turned={title: found for at in range(1, len(names)) for title, found in _turned(compared, at).items()},
     )
+
+
+def _turned(compared: Compared, at: int) -> dict[str, Gallery]:
+    """By title, the images that a run flags and the first doesn't, or the other way round."""
+    shared, name = compared.shared, compared.runs[at].name
+    before, after = shared.flagged[0], shared.flagged[at]
+    kinds = {
+        f"Fires that {name} loses": shared.burning & before & ~after,
+        f"Fires that {name} gains": shared.burning & ~before & after,
+        f"False alarms that {name} adds": ~shared.burning & ~before & after,
+        f"False alarms that {name} drops": ~shared.burning & before & ~after,
+    }
+    found = {}
+    for title, mask in kinds.items():
+        if rows := np.flatnonzero(mask & ~shared.leaked).tolist():
+            pictures = [Picture(shared.files[row], shared.paths[row]) for row in rows[:MOST_TURNED]]
+            found[title] = Gallery(with_pixels(pictures), len(rows))
+    return found
 
 
 def _class_table(compared: Compared) -> Table:

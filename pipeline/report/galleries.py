@@ -1,7 +1,6 @@
 """An evaluation's mistakes as pictures, each with the box in question marked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,16 +10,10 @@ from pipeline.evaluation.rates import alarming_rows, all_predictions
 from pipeline.evaluation.scoring import Evaluation
 from pipeline.metrics.errors import KINDS, Mistakes
 from pipeline.metrics.operating import above
-from pipeline.report.pictures import Picture, marks, with_pixels
+from pipeline.report.pictures import Gallery, Picture, marks, with_pixels
 
 MOST_IMAGES, MOST_BOXES = 150, 10
 MOST_OTHERS = 6  # predictions on a picture, beside the one in question
-
-
-@dataclass(frozen=True)
-class Gallery:
-    pictures: list[Picture]
-    total: int  # that there are, shown or not
 
 
 class Galleries:
@@ -39,7 +32,7 @@ class Galleries:
             source = "a negative" if images.negative[image] else "labelled fire-free"
             caption = f"Score {alarms.scores[image]:.2f}, {source}"
             pictures.append(self._picture(image, caption, predicted=_row(self.predictions, causes[image])))
-        return Gallery(with_pixels(pictures), len(rows))
+        return Gallery(with_pixels(pictures), len(rows), self.evaluation.images.leaked[rows].sum())
 
     def missed_fires(self) -> Gallery:
         alarms, boxes = self.evaluation.alarms, self.labels.boxes
@@ -49,7 +42,7 @@ class Galleries:
             self._picture(image, f"Score {max(alarms.scores[image], 0):.2f}", labelled=fires[fires.images == image])
             for image in rows[np.argsort(alarms.scores[rows], kind="stable")][:MOST_IMAGES].tolist()
         ]
-        return Gallery(with_pixels(pictures), len(rows))
+        return Gallery(with_pixels(pictures), len(rows), self.evaluation.images.leaked[rows].sum())
 
     def doubts(self, doubts: Sequence[Doubt]) -> Gallery:
         pictures = [

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
@@ -19,14 +19,14 @@ class Lettering:
 
     def __init__(self, names: Sequence[str], kind: str = "class") -> None:
         names = [cell(name) for name in names]
-        self.titles = _shortened(names, 44)
+        self.titles = _shortened(names, 64)
         self.legends = _shortened(names, 19)
         self.ticks = _shortened(names, 15)
         self.files = _file_names(names)
         self.fonts, missing = _fonts_for(frozenset("".join(names)))
         self.undrawable = [name for name in names if missing & set(name)]
         self._stand_ins = {
-            shown[index]: f"{kind} {index}"
+            shown[index]: f"{kind} #{index}"
             for index, name in enumerate(names)
             if missing & set(name)
             for shown in (self.titles, self.legends, self.ticks)
@@ -40,13 +40,25 @@ class Lettering:
 
 
 def _shortened(names: Sequence[str], columns: int) -> list[str]:
-    """Names that would then read the same get their number in front."""
+    """Names that would then read the same are shown from where they differ, or else get their number in front."""
     short = [_elided(name, columns) for name in names]
-    counts = Counter(short)
-    return [
-        own if counts[own] == 1 else f"{index}: {_elided(name, columns - 3)}"
-        for index, (name, own) in enumerate(zip(names, short))
-    ]
+    for alike in _repeats(short):
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*(names[index] for index in alike)))
+        start = len(re.sub(r"[A-Za-z0-9]{1,8}$", "", "".join(letters[0] for letters in shared)))  # of that word
+        for index in alike:
+            short[index] = "…" + _elided(names[index][start:], columns - 1)
+    for alike in _repeats(short):
+        for index in alike:
+            short[index] = f"{index}: {_elided(names[index], columns - 3)}"
+    return short
+
+
+def _repeats(texts: Sequence[str]) -> list[list[int]]:
+    """The places of each text that stands more than once."""
+    places: dict[str, list[int]] = {}
+    for index, text in enumerate(texts):
+        places.setdefault(text, []).append(index)
+    return [alike for alike in places.values() if len(alike) > 1]
 
 
 def _elided(name: str, columns: int) -> str:

@@ -51,6 +51,13 @@ class Picture:
         return replace(self, path=self.path.resolve(), src=src, width=header.width, height=header.height)
 
 
+@dataclass(frozen=True)
+class Gallery:
+    pictures: list[Picture]
+    total: int  # that there are, shown or not
+    leaked: int = 0  # of them
+
+
 def with_pixels(pictures: Sequence[Picture]) -> list[Picture]:
     return list(ordered_map(Picture.with_pixels, pictures))
 

@@ -31,7 +31,7 @@ def alarm_curves(evaluation: Evaluation) -> Plot | None:
         thresholds = np.append(np.inf, np.unique(scores[scores > 0])[::-1])
         x, y = (count_at_least(scores[rows], thresholds) / rows.sum() for rows in (fire_free, fires))
         point = flagged[fire_free].mean(keepdims=True), flagged[fires].mean(keepdims=True)
-        series.append(Series(WAYS[way], x, y, colour))
+        series.append(Series(WAYS["detector" if way == "boxes" else way], x, y, colour))
         series.append(Series(f"in use: {point[1][0]:.1%} at {point[0][0]:.1%}", *point, colour, "dots"))
         furthest = max(furthest, point[0][0])
     end = next(end for end in (0.25, 0.5, 1.0) if end >= min(2.5 * furthest, 1))

@@ -23,6 +23,8 @@ from pipeline.config.keys import (
     ThresholdKeys,
 )
 from pipeline.config.model_keys import DetectorKeys
+from pipeline.config.request import compose_config
+from pipeline.config.values import recorded
 from pipeline.data.classes import class_index, fire_classes, require_classes
 from pipeline.data.labelset import LabelSet
 from pipeline.data.opening import Data
@@ -30,10 +32,11 @@ from pipeline.data.predictions import lines as jsonl
 from pipeline.data.predictions.joining import read_and_join
 from pipeline.data.predictions.reading import Reading
 from pipeline.errors import CheckFailed, InputError
+from pipeline.evaluation.crosscheck import read_crosscheck
 from pipeline.evaluation.document import FILE_NAME, Metrics
 from pipeline.evaluation.inputs import Inputs, Means, from_saved
 from pipeline.evaluation.leaks import Leaks, find_leaks
-from pipeline.evaluation.scoring import Evaluation, Settings, assess
+from pipeline.evaluation.scoring import Settings, assess
 from pipeline.evaluation.thresholds import Rule, for_dataset
 from pipeline.metrics.operating import images_with
 from pipeline.metrics.protocols import Averaged, ProtocolName
@@ -44,7 +47,7 @@ from pipeline.stored import read_document, write_document
 
 if TYPE_CHECKING:
     from pipeline.data.audit.seen import SeenImages
-    from pipeline.report.advice import Advice
+    from pipeline.report.advice import Advice, Context
 
 REPORT, WORKED_TABLE = "report.html", "worked_table.csv"
 NOT_REPEATED = ("out", "config", "shards", "shard", "min_map", "min_map50", "table")
@@ -186,7 +189,10 @@ def main(config: Config, run: Run, leave_out: Collection[Path] = ()) -> Evaluate
         worked = worked_table(evaluation, class_index(config.table, gathered.inputs.labels.names) or 0)
         worked.table.write_csv(run.out / WORKED_TABLE)
     if config.report:
-        evaluation, advice = _report(config, run, evaluation, worked, gathered.means())
+        from pipeline.report.making import make_report
+
+        context = _context(config, run, gathered.means())
+        evaluation, advice = make_report(evaluation, config.protocols, worked, context, run.out / REPORT)
     write_document(run.out / FILE_NAME, evaluation.metrics)
     return EvaluateResult(
         out=run.out,
@@ -268,29 +274,11 @@ def _leaks(config: Config, data: Data | None, split: str, labels: LabelSet, seen
     return find_leaks(data, split, labels, seen, config.model, groups_needed=config.report)
 
 
-def _report(
-    config: Config, run: Run, evaluation: Evaluation, worked: WorkedTable | None, means: Means
-) -> tuple[Evaluation, Advice]:
-    from concurrent.futures import ThreadPoolExecutor
+def _context(config: Config, run: Run, means: Means) -> Context:
+    from pipeline.report.advice import Context
+    from pipeline.report.commands import Asked
 
-    from pipeline.evaluation.analysis import analysed
-
-    with ThreadPoolExecutor(1) as pool:  # NumPy's work, while matplotlib's holds the interpreter
-        analysis = pool.submit(analysed, evaluation)
-        from pipeline.config.request import compose_config
-        from pipeline.config.values import recorded
-        from pipeline.evaluation.crosscheck import read_crosscheck
-        from pipeline.report.advice import Context, advise
-        from pipeline.report.commands import Asked
-        from pipeline.report.evaluation_page import draw, write_report
-
-        run.note()
-        defaults = compose_config("evaluate")
-        keys = recorded(config, Config, {})
-        asked = Asked({key: value for key, value in keys.items() if key not in NOT_REPEATED and value != defaults[key]})
-        context = Context(run.out, asked, means, run.record, read_crosscheck(run.out))
-        drawn = draw(evaluation, config.protocols, context)
-        evaluation, mistakes = analysis.result()
-    advice = advise(evaluation, context)
-    write_report(evaluation, mistakes, drawn, worked, advice, context, run.out / REPORT)
-    return evaluation, advice
+    defaults, keys = compose_config("evaluate"), recorded(config, Config, {})
+    asked = Asked({key: value for key, value in keys.items() if key not in NOT_REPEATED and value != defaults[key]})
+    run.note()  # the versions of what has been loaded since
+    return Context(run.out, asked, means, run.record, read_crosscheck(run.out))
