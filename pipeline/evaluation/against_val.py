@@ -33,7 +33,9 @@ def against_val(model: Model, data: Data, split: str, renames: Renames, imgsz: i
     detector = Detector(model, imgsz=imgsz, conf=LEAST_CONFIDENCE, device=device)
     boxes, theirs, unscored = _validate(weights, labels, detector.imgsz, resolve_device(device))
     agreement = compare(labels.boxes, boxes, labels.names, labels.files, theirs)
-    faults = [*agreement.faults, *(Cause("val never scored this image", file) for file in unscored)]
+    if unscored:
+        faults = [*agreement.faults, *(Cause("val never scored this image", file) for file in unscored)]
+        agreement = msgspec.structs.replace(agreement, agrees=False, faults=faults)
 
     delivered = _as_delivered(detector, labels, device)
     steps = breakdown(labels.boxes, boxes, labels.names, labels.sizes)
@@ -41,7 +43,7 @@ def against_val(model: Model, data: Data, split: str, renames: Renames, imgsz: i
         values = {change: getattr(figures, key) for change, figures in delivered.items()}
         steps[title] = as_steps({"Ultralytics": theirs.figures[key], **values})
     return Crosscheck(
-        **msgspec.structs.asdict(agreement) | {"agrees": agreement.agrees and not faults, "faults": faults},
+        **msgspec.structs.asdict(agreement),
         split=split,
         images=len(labels),
         imgsz=detector.imgsz,

@@ -91,7 +91,7 @@ def compare(runs: Sequence[Evaluated], classes: Averaged | None) -> Compared:
         notes.append("The runs were evaluated with different classes=. Here they all have classes=labelled.")
     classes = classes or (averaged.pop() if len(averaged) == 1 else "labelled")
 
-    leaked = int(np.count_nonzero(whole[0].leaked))
+    leaked = 0 if whole[0].leaked is None else int(whole[0].leaked.sum())
     scored = [clean for one in whole if (clean := without_leaks(one))] if leaked else whole
     scores, by_map = _map_differences(scored, names, classes)
     published = _map_differences(whole[:2], names, classes)[1] if leaked else by_map

@@ -135,8 +135,8 @@ class Chart:
         return Plot(name, f"{self.title} ({self.subtitle})", figure, points, lettering, few_colours=True)
 
     def _draw_frame(self, figure: Figure, inches: Transform) -> None:
-        def write(x: float, y: float, text: str, **style: Any) -> None:
-            figure.text(x, y, text, transform=inches, **{"ha": "center"} | style)
+        def write(x: float, y: float, text: str, ha: str = "center", **style: Any) -> None:
+            figure.text(x, y, text, transform=inches, ha=ha, **style)
 
         grid = []
         for share in np.linspace(0, 1, 6):

@@ -83,18 +83,19 @@ def _class_table(compared: Compared) -> Table:
 def _changes(compared: Compared, at: int) -> tuple[list[Change], list[Change]]:
     """The images on which a run does the most better, and the most worse, than the first."""
     labels, names = compared.scored[0].labels, (compared.runs[0].name, compared.runs[at].name)
-    kept, mistakes = zip(_at_own_thresholds(compared, 0), _at_own_thresholds(compared, at))
+    first_boxes, first_mistakes = _at_own_thresholds(compared, 0)
+    boxes, mistakes = _at_own_thresholds(compared, at)
 
     def change(image: int) -> Change:
         picture = labelled_picture(labels, image)
-        drawn = (marks(boxes[boxes.images == image], labels.names, "question", scored=True) for boxes in kept)
-        counts = f"{mistakes[0][image]} mistakes in {names[0]}, {mistakes[1][image]} in {names[1]}"
+        drawn = (marks(own[own.images == image], labels.names, "question", scored=True) for own in (first_boxes, boxes))
+        counts = f"{first_mistakes[image]} mistakes in {names[0]}, {mistakes[image]} in {names[1]}"
         return Change([replace(picture, marks=picture.marks + own) for own in drawn], f"{picture.name}: {counts}")
 
     def most(gains: Array) -> list[Change]:
         return [change(image) for image in np.argsort(-gains, kind="stable")[:CHANGED].tolist() if gains[image] > 0]
 
-    return most(mistakes[0] - mistakes[1]), most(mistakes[1] - mistakes[0])
+    return most(first_mistakes - mistakes), most(mistakes - first_mistakes)
 
 
 def _at_own_thresholds(compared: Compared, at: int) -> tuple[Boxes, Array]:

@@ -26,7 +26,8 @@ def alarm_curves(evaluation: Evaluation) -> Plot | None:
         return None
     decisions = evaluation.decisions
     series, furthest = [], 0.0
-    for way, colour in zip([way for way in decisions if way != "boxes"] or list(decisions), COLOURS):
+    # The boxes come last, and their curve is the detector's.
+    for way, colour in zip(list(decisions)[:-1] or list(decisions), COLOURS):
         scores, flagged = decisions[way].scores, decisions[way].flagged
         thresholds = np.append(np.inf, np.unique(scores[scores > 0])[::-1])
         x, y = (count_at_least(scores[rows], thresholds) / rows.sum() for rows in (fire_free, fires))
