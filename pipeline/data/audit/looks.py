@@ -81,7 +81,8 @@ def colour_distance(first: Array, second: Array) -> Array:
 
 
 # Points as x + iy around the centre of a 32x32 picture: one grid turned, flipped and zoomed, and one shifted.
-_GRID = (np.arange(-11, 12, 2) + 1j * np.arange(-11, 12, 2)[:, None]).ravel()
+_LINE = np.arange(-11, 12, 2)
+_GRID = (_LINE + 1j * _LINE[:, None]).ravel()
 _TURNS = np.exp(1j * np.radians(np.add.outer(np.arange(0, 360, 90), np.arange(-24, 25, 8)))).ravel()
 _WARPED = np.vstack([np.outer(np.outer(_TURNS, [0.8, 0.9, 1, 1.12, 1.25]), grid) for grid in (_GRID, _GRID.conj())])
 _SHIFTED = np.add.outer((np.arange(-4, 5) + 1j * np.arange(-4, 5)[:, None]).ravel(), _GRID)
@@ -97,10 +98,11 @@ def warped_similarity(looks: Array, colours: Array) -> Array:
     """
     warped, fits = _edges_at(looks[0], _WARPED_MAP), []
     for other_looks, other_colours in zip(looks[1:], colours[1:]):
-        edges = warped @ _edges_at(other_looks, _SHIFTED_MAP).T
-        warp, shift = divmod(int(edges.argmax()), edges.shape[1])
+        shifted = _edges_at(other_looks, _SHIFTED_MAP)
+        warp, shift = divmod(int((warped @ shifted.T).argmax()), len(shifted))
+        detail = _without_bands(warped[warp]) @ _without_bands(shifted[shift])
         colour = _colours_at(colours[0], _WARPED_MAP[warp]) @ _colours_at(other_colours, _SHIFTED_MAP[shift])
-        fits.append((2 * edges[warp, shift] + colour) / 3)
+        fits.append((2 * detail + colour) / 3)
     return np.array(fits)
 
 
@@ -111,6 +113,13 @@ def _edges_at(looks: Array, points: Array) -> Array:
     spectrum[:FREQUENCIES, :FREQUENCIES] = _power(looks / _WEIGHTS, 1 / COMPRESSION) * _DISTANCES**0.25
     edges = _power(cv2.idct(spectrum), 0.5)  # so that one strong edge, which many photos share, doesn't decide
     return _standardised(cv2.remap(edges, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT))
+
+
+def _without_bands(edges: Array) -> Array:
+    """Any two horizons can be laid on each other, so what runs right across or down doesn't count."""
+    square = edges.reshape(len(_LINE), len(_LINE))
+    square = square - square.mean(axis=1, keepdims=True)
+    return _standardised((square - square.mean(axis=0)).reshape(1, -1))[0]
 
 
 def _colours_at(colours: Array, points: Array) -> Array:

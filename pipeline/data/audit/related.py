@@ -16,7 +16,7 @@ from pipeline.data.images import video_of
 from pipeline.errors import InputError
 
 MAX_IMAGES = 200_000
-ALIKE_WHEN_WARPED, MOST_NAMESAKES = 0.74, 8
+ALIKE_WHEN_WARPED, MOST_NAMESAKES = 0.7, 8
 MOST_PARTNERS = 2000  # a leak's closest training image is looked for among this many of its group
 # All that relating needs of an image. `source` is a hash of its name without any mark of augmentation, and `derived`
 # says that it had one. A digest or source of 0 is unknown.
