@@ -1,3 +1,4 @@
+import glob
 import pickle
 import shutil
 from pathlib import Path
@@ -121,14 +122,15 @@ def test_negatives_are_a_list_and_some_are_held_out_with_their_relatives(cli, tm
     root = yolo_dataset(tmp_path / "set", splits=("train", "val", "test"))
     for scene in range(10):
         write_image(tmp_path / "skies" / f"{scene}.jpg", texture(scene))
-        write_image(tmp_path / "more" / f"{scene}.png", texture(scene)[:, ::-1])
+        write_image(tmp_path / ".more" / f"{scene}.png", texture(scene)[:, ::-1])
     write(tmp_path / "skies/cut.jpg", (tmp_path / "skies/0.jpg").read_bytes()[:900])
     tested = write_image(tmp_path / "tested.png", cv2.imread(str(root / "images/test/test0.jpg")))
-    shutil.copy(root / "images/train/train0.jpg", tmp_path / "more/burning.jpg")
-    result = cli("prepare", data=root, negatives=f"[{tmp_path / 'skies'},{tmp_path / 'more'},{tested}]")
+    shutil.copy(root / "images/train/train0.jpg", tmp_path / ".more/burning.jpg")
+    result = cli("prepare", data=root, negatives=f"[{tmp_path / 'skies'},{tmp_path / '.more'},{tested}]")
     audit = load(result.out / "audit.json")
     assert [counts["negatives"] for counts in audit["splits"].values()] == [16, 4, 0]
     assert not audit["leaks"] and audit["published_splits"]
+    assert len(glob.glob(f"{result.out}/dataset/images/**/*.*", recursive=True)) == 29  # as Ultralytics lists them
     assert "cut.jpg" in result.text and "burning.jpg" in result.text
     assert audit["findings"]["tested_negatives"] == [str(tested)]
     assert "test has no fire-free image" in result.text and "val has no fire-free" not in result.text

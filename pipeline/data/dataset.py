@@ -78,7 +78,7 @@ def load_dataset(
     """`negatives` are fire-free image files. They join train, and some join val."""
     parts, warnings = _read(sources, renames or {})
     if negatives:
-        parts.append(_Part(len(sources), UNSPLIT, _below("negatives", fire_free(negatives))))
+        parts.append(_Part(len(sources), UNSPLIT, _below("negatives", _fire_free(negatives))))
     labels = concatenate([part.labels for part in parts])
     require_auditable(len(labels))
     counts = [len(part.labels) for part in parts]
@@ -128,6 +128,13 @@ def _read(sources: Sequence[str], renames: Renames) -> tuple[list[_Part], list[s
         for split, labels in renamed.items():
             parts.append(_Part(origin, split, _below(f"set{origin + 1}", labels) if len(sources) > 1 else labels))
     return parts, class_warnings(wholes)
+
+
+def _fire_free(paths: Sequence[Path]) -> LabelSet:
+    """Named by one folder at the most, since they may come from all over the disk."""
+    several = len({path.parent for path in paths}) > 1
+    files = [f"{path.parent.name or 'root'}/{path.name}" if several else path.name for path in paths]
+    return replace(fire_free(paths), files=files)
 
 
 def _below(folder: str, labels: LabelSet) -> LabelSet:

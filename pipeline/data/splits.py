@@ -11,7 +11,7 @@ from pipeline.data.labelset import SPLITS, UNSPLIT, LabelSet
 # Where train and val end, on a line from 0 to 1.
 THREE_WAYS, WITHOUT_TEST, OF_NEGATIVES = (0.7, 0.85), (0.85, 1.0), (0.8, 1.0)
 LEEWAY, NO_LEEWAY_UP_TO = 0.06, 70  # how far chance may move a cut, as a fraction of the images beyond that count
-BULKY = 0.2  # a group with more of the images than this would swamp val or test
+BULKY = 0.1  # a group with more of the images than this would swamp val or test
 FEWEST_NEGATIVES_TO_SPLIT = 5
 
 

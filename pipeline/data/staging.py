@@ -77,7 +77,8 @@ def _distinct_stems(files: list[str]) -> list[str]:
     """Names without their suffix that differ in any letter case, since x.jpg and X.png would share a label file."""
     stems, taken, copies = [], set(), dict[str, int]()
     for name in files:
-        *folders, last = name.split("/")
+        # Ultralytics passes over hidden files and folders.
+        *folders, last = (f"_{part}" if part.startswith(".") else part for part in name.split("/"))
         # A folder called `images` would throw off the way from an image to its labels.
         folders = [f"{folder}_" if folder.lower() == "images" else folder for folder in folders]
         stem = unique = "/".join([*folders, last.rpartition(".")[0] or last])
