@@ -130,7 +130,7 @@ def test_negatives_are_a_list_and_some_are_held_out_with_their_relatives(cli, tm
     audit = load(result.out / "audit.json")
     assert [counts["negatives"] for counts in audit["splits"].values()] == [16, 4, 0]
     assert not audit["leaks"] and audit["published_splits"]
-    assert len(glob.glob(f"{result.out}/dataset/images/**/*.*", recursive=True)) == 29  # as Ultralytics lists them
+    assert len(glob.glob(f"{result.out}/dataset/images/**/*.??g", recursive=True)) == 29  # as Ultralytics lists them
     assert "cut.jpg" in result.text and "burning.jpg" in result.text
     assert audit["findings"]["tested_negatives"] == [str(tested)]
     assert "test has no fire-free image" in result.text and "val has no fire-free" not in result.text

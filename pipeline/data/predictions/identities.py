@@ -1,7 +1,7 @@
 """Which labelled image and class a prediction means by a name or an id."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
@@ -50,18 +50,20 @@ def stems(labels: LabelSet) -> list[str]:
 
 def images_by_id(ids: Sequence[int | str], own: Sequence[int | str], labels: LabelSet, path: Path) -> Array:
     """(ids,) the image that has each id among `own`, which are COCO's ids or the files' stems. `0007` is also 7."""
-    places: dict[int | str, list[int]] = defaultdict(list)
-    for image, text in enumerate(map(str, own)):
-        places[text].append(image)
-        if text.removeprefix("-").isdecimal():
-            places[int(text)].append(image)
-    for one in ids:
-        if one not in places:
-            raise InputError(f"{path}: image_id {one!r} isn't among the labels' images. Check labels= and split=.")
-        if len(places[one]) > 1:
-            options = examples([labels.files[image] for image in places[one]])
-            raise InputError(f"{path}: image_id {one!r} could be {options}. Add file_name to each result.")
-    return np.array([places[one][0] for one in ids], np.int64)
+    spellings: list[int | str] = []
+    if any(isinstance(one, str) for one in ids):
+        spellings += map(str, own)
+    if any(isinstance(one, int) for one in ids):
+        spellings += (int(one) if isinstance(one, str) and one.isdecimal() else one for one in own)
+    places = dict(zip(spellings, cycle(range(len(own)))))
+    if unknown := [one for one in ids if one not in places]:
+        raise InputError(f"{path}: image_id {unknown[0]!r} isn't among the labels' images. Check labels= and split=.")
+    if len(places) < len(spellings):
+        shared = {one for one, image in zip(spellings, cycle(range(len(own)))) if places[one] != image}
+        if (one := next((one for one in ids if one in shared), None)) is not None:
+            options = [name for name, spelling in zip(cycle(labels.files), spellings) if spelling == one]
+            raise InputError(f"{path}: image_id {one!r} could be {examples(options)}. Add file_name to each result.")
+    return np.array([places[one] for one in ids], np.int64)
 
 
 def classes_by_id(ids: Array, offset: int, known: Sequence[int] | None, names: Sequence[str], path: Path) -> Array:
