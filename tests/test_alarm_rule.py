@@ -120,6 +120,15 @@ def test_faint_boxes_hold_only_an_alarm_that_they_raised():
         assert len(rule.alarms) == expected
 
 
+def test_a_faint_box_ties_no_fire_to_another_alarm():
+    rule = AlarmRule(Policy(np.array([0.02]), firm=np.array([0.4])))
+    for now in range(20):
+        count = 1 + now // 5
+        rule.update(now, Boxes([HERE, [0.25, 0.25, 0.7, 0.7], THERE], [0] * 3, [0.9, 0.3, 0.9])[:count])
+        rule.confirm([region for region in rule.due() if rule.boxes.scores[region.rows].max() > 0.5], 0.9)
+    assert len(rule.alarms) == 2
+
+
 def test_ignore_zones():
     zones = [[0, 0, 0.5, 0.5]]
     assert events(lambda now: (HERE, 0.9), zones=zones) == []

@@ -203,9 +203,9 @@ def test_home_assistant_finds_the_cameras_through_an_outage(tmp_path):
                 fire, problem, picture = configs
                 assert {one["device"]["name"] for one in configs} == {"Hay loft"} and fire["device_class"] == "smoke"
                 assert len({one["unique_id"] for one in configs}) == 3
-                wait_for(lambda: dict(messages).get(problem["state_topic"]) == b"OFF")
-                assert dict(messages)[fire["state_topic"]] == b"OFF"
-                assert dict(messages)[fire["availability_topic"]] == b"online"
+                wait_for(lambda: dict(messages).get(fire["state_topic"]) == b"OFF")
+                assert dict(messages)[problem["state_topic"]] == b"OFF"
+                wait_for(lambda: dict(messages).get(fire["availability_topic"]) == b"online")
             camera.frame = scene(FIRE)
             wait_for(lambda: "Can't deliver" in (tmp_path / "log").read_text())
             process.send_signal(signal.SIGSTOP)  # so that the listener is there before it reconnects

@@ -10,7 +10,8 @@ import numpy as np
 
 from pipeline.alarm.events import EventLog
 from pipeline.alarm.folder import Corners, EventKind, StoredAlarm
-from pipeline.alarm.recorder import RED, MediaStore, Recorder
+from pipeline.alarm.pictures import LiveView
+from pipeline.alarm.recorder import MediaStore, Recorder
 from pipeline.alarm.rule import Alarm, Region
 from pipeline.alarm.scanner import Scan, has_changed
 from pipeline.alarm.sentry import CameraSetup, Sentry, Sighting
@@ -21,8 +22,8 @@ from pipeline.boxes import Array, Boxes
 from pipeline.video import overlay
 from pipeline.video.camera import Camera
 
-PICTURE_SIDE, RATE_SECONDS = 640, 5.0
-VETTING_PATIENCE = 8.0  # seconds, after which the alarm goes out unchecked
+RATE_SECONDS = 5.0
+VETTING_PATIENCE = 8.0  # seconds, after which the detector alone decides
 STUCK_SECONDS = 30.0  # for which a frame may wait for the detector
 log = logging.getLogger(__name__)
 
@@ -51,8 +52,8 @@ class Post:
         self.busy = False  # a worker has one of its frames; the monitor's lock guards this
         self.served = 0.0  # when a worker last took one, by time.monotonic()
         self.inferred = 0
-        self.picture: Array | None = None
-        self.jpeg = b""
+        self.view: LiveView | None = None
+        self.jpeg = b""  # of the view, small
         self.pictures = 0  # rises with each new one
         self.vetting: Sighting | None = None
         self._vetter: threading.Thread | None = None
@@ -189,13 +190,8 @@ class Post:
         if not scan.is_needed and not has_changed(self._drawn, scan.thumbnail):
             return
         self._drawn = scan.thumbnail
-        rule, picture = self.sentry.rule, overlay.shrunk(scan.pixels, PICTURE_SIDE)
-        boxes = rule.noteworthy()
-        overlay.draw_boxes(picture, boxes.moved_to(boxes.xyxy * (picture.shape[1::-1] * 2)), self._names)
-        if self._standing:
-            overlay.draw_caption(picture, "ALARM", RED)
-        self.picture = picture
-        self.jpeg = overlay.jpeg(picture)
+        self.view = LiveView(scan.pixels, self.sentry.rule.noteworthy(), self._names, bool(self._standing))
+        self.jpeg = overlay.jpeg(self.view.drawn())
         self.pictures += 1
 
     @property

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from pipeline.alarm.folder import CLEAN, DRAWN
+from pipeline.alarm.pictures import draw
 from pipeline.boxes import Array, Boxes
 from pipeline.errors import describe
 from pipeline.files import write_whole
@@ -21,7 +22,6 @@ from pipeline.video import overlay
 from pipeline.video.writer import VideoWriter
 
 CLIP_RATE = Fraction(30)
-RED = (0, 0, 210)
 PHONE_SIDE = 1280
 DISK_PATIENCE = 0.5  # seconds that an event waits for its snapshot, which a receiver may open at once
 Picture = tuple[float, bytes]  # a time and a JPEG
@@ -53,8 +53,7 @@ class MediaStore:
         """Saves an alarm's frame as it is, and with its boxes drawn."""
         stem = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-camera{camera}"
         drawn = pixels.copy()
-        overlay.draw_boxes(drawn, boxes, names)
-        overlay.draw_caption(drawn, "ALARM", RED)
+        draw(drawn, boxes, names, alarm=True)
         small = overlay.jpeg(overlay.shrunk(drawn, PHONE_SIDE))
         pictures = Pictures(f"{DRAWN}/{stem}.jpg", f"{CLEAN}/{stem}.jpg", f"{DRAWN}/{stem}.mp4", small)
         written = [self._image(pictures.snapshot, drawn, 90), self._image(pictures.frame, pixels, 95)]

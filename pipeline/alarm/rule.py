@@ -82,7 +82,7 @@ class AlarmRule:
         self.boxes = boxes[~self.zones.hide(boxes.xyxy)]
         self._track(elapsed)
         for region in self._persistent():
-            if not region.doubted:
+            if self.alarms and self._may_join(region):
                 self._join(region)
         cleared = [alarm for alarm in self.alarms if not self._holds(alarm, elapsed)]
         for alarm in cleared:
@@ -107,7 +107,7 @@ class AlarmRule:
         for region in regions:
             if region.alarm is None and not self._join(region):
                 region.alarm = Alarm({region.kind}, least)
-                self._gather_around(region.alarm)
+                self._gather_around(region.alarm, regions)
                 raised.append(region.alarm)
                 self.alarms.append(region.alarm)
         return raised
@@ -180,6 +180,10 @@ class AlarmRule:
         for row in np.flatnonzero(strong & ~(iou >= SAME_REGION).any(axis=0)):
             self.regions.append(Region(boxes.xyxy[row], int(boxes.classes[row]), np.array([row])))
 
+    def _may_join(self, region: Region) -> bool:
+        """Without being confirmed. A faint box on a wall must not tie a fire to an alarm across the picture."""
+        return not region.doubted and self.policy.confidence(self.boxes[region.rows]) >= 1
+
     def _join(self, region: Region) -> bool:
         """Smoke that drifts from a fire elsewhere to a lamp in alarm must not make that fire a part of the lamp's."""
         for other in self.regions:
@@ -189,13 +193,15 @@ class AlarmRule:
                 return True
         return False
 
-    def _gather_around(self, alarm: Alarm) -> None:
+    def _gather_around(self, alarm: Alarm, confirmed: Sequence[Region]) -> None:
         """The parts of one fire don't all get their evidence in the same frame."""
         parts = self.regions_of(alarm)
         for part in parts:  # it grows meanwhile
             for region in self.regions:
-                is_free = not region.alarm and not region.doubted and region.evidence >= self.policy.persist / 2
-                if is_free and _one_fire(region, part):
+                is_ready = region in confirmed or (
+                    region.evidence >= self.policy.persist / 2 and self._may_join(region)
+                )
+                if not region.alarm and is_ready and _one_fire(region, part):
                     region.alarm = alarm
                     alarm.classes.add(region.kind)
                     parts.append(region)

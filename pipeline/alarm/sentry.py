@@ -153,6 +153,8 @@ class Sentry:
     def _passes(self, region: Region, finding: Finding, sighting: Sighting) -> bool:
         """One lucky frame must not undo a veto, nor someone who walks past a lamp its silence."""
         scan, policy = sighting.scan, self.setup.policy
+        if region.alarm:  # it has joined one meanwhile
+            return False
         if finding.outcome != "fire":
             region.doubted = True
             needs = policy.persist if finding.outcome == "silenced" else min(policy.persist, FIRST_PAUSE)

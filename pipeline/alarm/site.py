@@ -9,8 +9,8 @@ from pipeline.alarm.events import EventLog
 from pipeline.alarm.folder import Corners, Verdict
 from pipeline.alarm.history import History
 from pipeline.alarm.monitor import Monitor, compile_network
-from pipeline.alarm.mosaic import mosaic
 from pipeline.alarm.notify.targets import Notifiers
+from pipeline.alarm.pictures import mosaic
 from pipeline.alarm.post import Post, Station
 from pipeline.alarm.recorder import MediaStore
 from pipeline.alarm.sentry import CameraSetup
@@ -18,7 +18,7 @@ from pipeline.alarm.status import CameraStatus, WatchRecord
 from pipeline.errors import InputError
 from pipeline.video.window import Window
 
-CHECK_SECONDS, SHOW_SECONDS = 0.05, 0.5
+CHECK_SECONDS, SHOW_SECONDS = 0.1, 0.5
 log = logging.getLogger(__name__)
 
 
@@ -57,6 +57,7 @@ class Site:
 
     def run(self, duration: float | None = None, window: Window | None = None) -> None:
         """Returns when every video has ended, `duration` seconds have passed, or the window is closed."""
+        self.notifiers.show(self.cameras())
         self.notifiers.start()
         self._close_interrupted()
         self._monitor.start()
@@ -68,7 +69,7 @@ class Site:
             if time.monotonic() - shown > SHOW_SECONDS:
                 shown = time.monotonic()
                 self.notifiers.show(self.cameras())
-            if window and not window.show(mosaic(self._monitor.posts)):
+            if window and not window.show(mosaic([post.view for post in self.posts.values()], self.cameras())):
                 return
             time.sleep(CHECK_SECONDS)
 
@@ -91,7 +92,6 @@ class Site:
     def close(self) -> WatchRecord:
         self._monitor.stop()
         cameras = self.cameras()
-        self.notifiers.show(cameras)
         self._station.store.close()
         record = WatchRecord(cameras, self.notifiers.close())
         self._monitor.join()

@@ -37,7 +37,7 @@ class Discovery:
             messages |= self._config(camera.source, "binary_sensor", "fire", fire)
             messages |= self._config(camera.source, "binary_sensor", "problem", problem)
             messages |= self._config(camera.source, "image", "picture", picture)
-            messages[f"{own}/fire"] = b"ON" if camera.alarm else b"OFF"
+            messages[f"{own}/fire"] = _fire_state(camera)
             messages[f"{own}/problem"] = b"ON" if camera.problem else b"OFF"
         return messages
 
@@ -50,3 +50,10 @@ class Discovery:
         }
         topic = f"{self._prefix}/{component}/{self._node}/{identifier(camera)}_{entity}/config"
         return {topic: msgspec.json.encode(fields | shared)}
+
+
+def _fire_state(camera: CameraStatus) -> bytes:
+    """A camera that gives no frames can't say that there is no fire. Home Assistant shows `None` as unknown."""
+    if camera.alarm:
+        return b"ON"
+    return b"OFF" if camera.state in ("watching", "blind") else b"None"

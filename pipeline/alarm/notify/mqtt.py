@@ -70,11 +70,11 @@ class Mqtt(Channel):
         else:
             self._problem = None
             self._connected.set()
+            for topic, payload in self._retained.items():  # first, or the last run's states would show for a moment
+                client.publish(topic, payload, 1, retain=True)
             if self._announce:
                 client.publish(f"{self._topic}/availability", "online", 1, retain=True)
             if self._discovery:
-                for topic, payload in self._retained.items():
-                    client.publish(topic, payload, 1, retain=True)
                 client.subscribe(self._discovery.configs)
 
     def _on_disconnect(self, client: Client) -> None:
@@ -97,10 +97,11 @@ class Mqtt(Channel):
         return self._problem
 
     def show(self, cameras: Sequence[CameraStatus]) -> None:
-        states = [(camera.source, camera.alarm, bool(camera.problem)) for camera in cameras]
+        states = [(camera.state, camera.alarm, bool(camera.problem)) for camera in cameras]
         if self._discovery is None or states == self._shown:
             return
-        before, self._retained = self._retained, self._discovery.messages(cameras)
+        before = self._retained
+        self._retained = self._discovery.messages(cameras)
         self._shown = states
         if self._connected.is_set():
             for topic, payload in self._retained.items():

@@ -10,9 +10,11 @@ from werkzeug.exceptions import HTTPException
 
 from pipeline.alarm.folder import StoredAlarm
 from pipeline.alarm.page import access, views
+from pipeline.alarm.pictures import LARGE_SIDE
 from pipeline.alarm.site import Site
 from pipeline.alarm.zones import MOST_ZONES, is_zone
 from pipeline.errors import describe
+from pipeline.video.overlay import jpeg
 
 Body = TypeVar("Body")
 HEADERS = {
@@ -45,9 +47,10 @@ def create_app(site: Site, token: str | None) -> Flask:
     @app.get("/camera/<int:number>.jpg")
     def picture(number: int) -> Response:
         posts = list(site.posts.values())
-        if number >= len(posts) or not posts[number].jpeg:
+        if number >= len(posts) or not (view := posts[number].view) or not posts[number].jpeg:
             abort(404, "That camera has no picture.")
-        return Response(posts[number].jpeg, mimetype="image/jpeg")
+        content = jpeg(view.drawn(LARGE_SIDE)) if "large" in request.args else posts[number].jpeg
+        return Response(content, mimetype="image/jpeg")
 
     @app.get("/alarms")
     def alarms() -> Response:

@@ -91,7 +91,6 @@ function showOpened() {
   setText(byId("gone"), gone.length ? `Its ${gone.join(" and ")} can't be found. The oldest make room for new ones.` : "");
 }
 
-video.autoplay = true;
 dialog.onclose = () => {
   video.removeAttribute("src");
   video.load();

@@ -71,7 +71,7 @@ function showPicture(picture, camera, zones) {
       image.hidden = true;
       delete picture.dataset.shown;
     };
-    image.src = address(`camera/${camera.number}.jpg`, `n=${camera.picture}`);
+    image.src = address(`camera/${camera.number}.jpg`, `n=${camera.picture}${picture === canvas ? "&large" : ""}`);
   }
   showList(picture.querySelector(".zones"), zones, keyOfZone, (zone) => {
     const [left, top, right, bottom] = zone.corners.map((share) => 100 * share);
@@ -90,6 +90,7 @@ function showEnlarged() {
   setText(byId("camera-name"), camera.source);
   setText(byId("camera-state"), stateOf(camera));
   showPicture(canvas, camera, draft ? [...zones, { corners: draft, kind: "draft", label: "" }] : zones);
+  byId("full-camera").href = address(`camera/${camera.number}.jpg`, "large");
   showList(byId("zone-list"), zones, keyOfZone, createZoneRow);
   byId("save-zone").disabled = !draft || Math.min(draft[2] - draft[0], draft[3] - draft[1]) < SMALLEST_ZONE;
 }
