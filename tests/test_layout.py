@@ -144,6 +144,17 @@ def test_every_file_is_used_clutter_or_named(tmp_path):
         }
 
 
+def test_scoring_one_split_names_what_it_leaves_out(tmp_path):
+    root = make(yolo_dataset(tmp_path), "images/val/fire/unboxed.jpg", "images/train/fire/other.jpg")
+    assert Data.open(root).read("val").findings == {"unlisted_images": [str(root / "images/val/fire/unboxed.jpg")]}
+
+
+def test_a_damaged_label_file_without_images_is_refused(tmp_path):
+    write(make(tmp_path, "a.txt") / "b.txt", "0 0.5 0.5")
+    with pytest.raises(InputError, match=r"b\.txt, line 1"):
+        Data.open(tmp_path, with_images=False).read("")
+
+
 @pytest.mark.parametrize(("name", "kind"), [("a.jpg", "GIF"), ("a.jfif", "JPEG"), ("a", "PNG"), ("a.dat", "BMP")])
 def test_the_decoder_decides_what_is_an_image(tmp_path, name, kind):
     Image.fromarray(texture(0)).save(make(tmp_path, "a.txt") / name, kind)

@@ -64,6 +64,7 @@ class Data:
         labels = self._marked(self.read_as_written(split))
         if not len(labels):
             raise InputError(f"{self.path} lists no images.")
+        labels = replace(labels, findings=merge_findings([labels.findings, self._survey.account_for(split, labels)]))
         return labels if self.format.scored_as_written else labels.cleaned()
 
     def read_as_written(self, split: str) -> LabelSet:

@@ -38,7 +38,9 @@ def readers_by_image(source: Source, pairs: dict[Path, Path]) -> Readers:
     listing = source.listing
     taken = set(pairs.values())
     spare = [path for path in source.files if path not in taken and not is_derived(listing.folders_of(path))]
-    orphans = [path for path in spare if not head(path) or may_hold_boxes(path) or source.format.scored_as_written]
+    orphans = spare
+    if pairs and not source.format.scored_as_written:  # any text file passes for YOLO's, so notes are told apart
+        orphans = [path for path in spare if not head(path) or may_hold_boxes(path)]
     unlabelled = _fire_free_images(listing, pairs) if pairs and not source.is_one_file else set()
     items = [image for image in listing.images if image in pairs or image in unlabelled]
     stand_alone = not pairs or (source.format.scored_as_written and not source.with_images)
@@ -120,8 +122,8 @@ def _fire_free_images(listing: Listing, pairs: dict[Path, Path]) -> set[Path]:
 
 
 def _is_named_as_fire(folder: Path, listing: Listing) -> bool:
-    is_the_dataset = any(place_of(folder) == place_of(root) for root in listing.roots)
-    return not is_the_dataset and means(folder, Meaning.FLAME, Meaning.SMOKE)
+    """The dataset's own name says nothing of one folder's images."""
+    return means(folder, Meaning.FLAME, Meaning.SMOKE) and place_of(folder) not in map(place_of, listing.roots)
 
 
 def _read(source: Source, items: Sequence[Path], pairs: dict[Path, Path], orphans: list[str]) -> LabelSet:

@@ -49,6 +49,7 @@ def split_in(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+@lru_cache(maxsize=1 << 12)
 def split_named(name: str) -> str | None:
     """The split that a name surely stands for, as `valid` and `instances_train2017` do."""
     return split_in(name) if all(word in _SPLIT_OF or word in _FILLER_WORDS for word in words(name)) else None

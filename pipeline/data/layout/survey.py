@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from pipeline.data.layout.by_image import readers_by_image
 from pipeline.data.layout.class_lists import ClassLists
 from pipeline.data.layout.descriptions import Description, find_description
 from pipeline.data.layout.finding import loosened, stem_of
-from pipeline.data.layout.folders import is_derived
+from pipeline.data.layout.folders import is_derived, outermost_split
 from pipeline.data.layout.listing import Listing
 from pipeline.data.layout.pairing import pair
 from pipeline.data.layout.published import described_listing
@@ -55,23 +55,39 @@ class Survey:
 
     def account(self, parts: Sequence[LabelSet]) -> Findings:
         """Given every split's labels, the findings that name each file that is neither used nor known clutter."""
+        findings = {"other_class_lists": [str(path) for path in self.class_lists.differing]}
+        return merge_findings([self.readers.findings, findings, self._passed_over(parts, lambda path: True)])
+
+    def account_for(self, split: str, labels: LabelSet) -> Findings:
+        """The same for the files in one split's own folders, without reading the others."""
+        if self.source.is_one_file or not any(labels.paths):
+            return {}
+        if self.splits == (UNSPLIT,):
+            return self.account([labels])
+        folders_of = self.source.listing.folders_of
+        if outermost_split(folders_of(next(filter(None, labels.paths)))) != split:
+            return {}
+        return self._passed_over([labels], lambda path: outermost_split(folders_of(path)) == split)
+
+    def _passed_over(self, parts: Sequence[LabelSet], is_wanted: Callable[[Path], bool]) -> Findings:
         listing, description = self.source.listing, self.source.description
         used = {*self.readers.used, *self.class_lists.files, *(path for part in parts for path in part.paths)}
         if description:
             used |= {description.path, description.names_file}
 
         def unused(paths: Iterable[Path]) -> list[str]:
-            return [str(path) for path in paths if path not in used and not listing.is_paperwork(path)]
+            return [
+                str(path) for path in paths if path not in used and is_wanted(path) and not listing.is_paperwork(path)
+            ]
 
         spare_texts = listing.labels.get(self.source.format, []) if self.source.format.file_per_image else []
         other_labels = [path for files in listing.labels.values() if files is not spare_texts for path in files]
-        findings = {
-            "other_class_lists": [str(path) for path in self.class_lists.differing],
-            "unlisted_images": _unexplained([path for path in listing.images if path not in used], parts),
+        images = [path for path in listing.images if path not in used and is_wanted(path)]
+        return {
+            "unlisted_images": _unexplained(images, parts),
             "unused_labels": unused(other_labels),
             "unused_files": unused([*spare_texts, *listing.others, *listing.runs]),
         }
-        return merge_findings([self.readers.findings, findings])
 
 
 def _unexplained(images: list[Path], parts: Sequence[LabelSet]) -> list[str]:
