@@ -1,7 +1,7 @@
 """`watch` beside a release: the time spent on inference in a quiet video, and how soon fires alarm.
 
 Each side replays the same videos with `fires=` on one core, a frame at a time, and the figure is CPU time. Ours
-includes the search for changes and the second look. With --distant, it also plays a small fire in a 4K frame.
+includes the search for changes and the second look. With --distant, it also plays small fires in 4K frames.
 """
 
 import argparse
@@ -34,9 +34,9 @@ def measure(side, *keys):
 
     def timed(function):
         def call(*arguments):
-            start = time.process_time()
+            start, before = time.process_time(), spent["seconds"]
             result = function(*arguments)
-            spent["seconds"] += time.process_time() - start
+            spent["seconds"] = before + time.process_time() - start  # a timed call within it counts once
             return result
 
         return call
@@ -59,6 +59,7 @@ def measure(side, *keys):
 
         replay.find_boxes = timed(replay.find_boxes)
         scanner.Scanner.choose = timed(scanner.Scanner.choose)
+        scanner.thumbnail = timed(scanner.thumbnail)
         sentry.Sentry.vet = timed(sentry.Sentry.vet)
     if main(["watch", *keys]):
         sys.exit(1)
@@ -98,14 +99,12 @@ def fire_clips(options, scratch):
     (scratch / "fires.csv").write_text("".join(rows))
 
 
-def distant_clip(options, scratch):
-    """The fire's video, 320 px wide, appears after 4 s in a corner of the quiet one, enlarged to 4K."""
-    graph = (
-        "[0]trim=0:12,fps=5,scale=3840:2160[a];[1]trim=10:18,setpts=PTS-STARTPTS+4/TB,fps=5,scale=320:-2[b];"
-        "[a][b]overlay=3100:300"
-    )
-    encode(graph, [options.quiet, options.fire], scratch / "distant" / "4k.mp4")
-    (scratch / "distant.csv").write_text("4k.mp4,4,\n")
+def distant_clips(options, scratch):
+    """Each photo, 160 px wide, appears after 4 s in a part of the quiet video, enlarged to 4K."""
+    graph = "[0]trim=0:10,fps=5,scale=3840:2160[a];[1]scale=160:-2[b];[a][b]overlay=3100:1300:enable='gte(t,4)'"
+    for number, photo in enumerate(options.distant):
+        encode(graph, [options.quiet, photo], scratch / "distant" / f"{number}.mp4")
+    (scratch / "distant.csv").write_text("".join(f"{number}.mp4,4,\n" for number in range(len(options.distant))))
 
 
 def compare(options, scratch):
@@ -113,7 +112,7 @@ def compare(options, scratch):
     (scratch / "quiet.csv").write_text("video,start,end\n")
     sources = {"quiet": options.quiet, "fires": scratch / "fires"}
     if options.distant:
-        distant_clip(options, scratch)
+        distant_clips(options, scratch)
         sources["distant"] = scratch / "distant"
     old_model = options.release_model or options.model
     sides = {
@@ -137,7 +136,7 @@ def compare(options, scratch):
         delays = [describe_delays(scores[name]) for name in sources if name != "quiet"]
         rows.append([side, frames, seconds, share, scores["quiet"]["false_alarms"], *delays])
     header = ["", "frames inferred", "CPU seconds", "of the release's", "false alarms", "seconds to each fire's alarm"]
-    table(f"watch on {options.quiet.name}", [*header, "to the distant one's"][: len(rows[0])], rows)
+    table(f"watch on {options.quiet.name}", [*header, "to each distant one's"][: len(rows[0])], rows)
 
 
 def describe_delays(scores):
@@ -156,6 +155,8 @@ if __name__ == "__main__":
     parser.add_argument("--fire", type=Path, required=True, help="a video with 28 s of fire from its start")
     parser.add_argument("--quiet", type=Path, required=True, help="a fixed camera's video without")
     parser.add_argument("--clips", type=int, default=len(CLIPS), choices=range(1, len(CLIPS) + 1))
-    parser.add_argument("--distant", action="store_true")
+    parser.add_argument(
+        "--distant", type=Path, nargs="+", metavar="PHOTO", help="of fires, to be shrunk into 4K frames"
+    )
     with tempfile.TemporaryDirectory() as temporary:
         compare(parser.parse_args(), Path(temporary))

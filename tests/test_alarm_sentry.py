@@ -24,6 +24,7 @@ class Looking(Judge):
     """A second look that takes what `is_fire(frame, box)` says."""
 
     looks = True
+    threshold = 0.9
 
     def verdict(self, frame, boxes):
         self.asked += 1
@@ -40,12 +41,12 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def sentry(model):
-    def make(is_fire=None, predictor=None, **settings):
+    def make(is_fire=None, predictor=None, policy=None, **settings):
         judge = Judge(model, np.ones(2, bool))
         if is_fire:
             plain, judge = judge, Looking(model, np.ones(2, bool))
             vars(judge).update(is_fire=is_fire, asked=0, plain=plain)
-        predictor, policy = predictor or Tiled(Rectangles(), 320), Policy(np.full(2, 0.25))
+        predictor, policy = predictor or Tiled(Rectangles(), 320), policy or Policy(np.full(2, 0.25))
         return Sentry(CameraSetup(Source("yard", Path()), predictor, judge, policy, **settings))
 
     return make
@@ -171,6 +172,17 @@ def test_a_vetoed_lamp_costs_few_looks_and_hides_no_fire(sentry):
     assert watching.setup.judge.asked <= 3
     assert play(watching, lambda now: scene(LAMP, FIRE), 5, start=30)[0] == [pytest.approx(32, abs=0.51)]
     assert play(watching, lambda now: with_flame(scene(LAMP, FIRE)), 5, start=35)[0] == [pytest.approx(35.2)]
+
+
+def test_a_faint_box_far_from_passing_rests_until_its_score_rises(sentry):
+    watching = sentry(lambda frame, box: frame[60, 60, 2] > 200, policy=Policy(np.full(2, 0.02), firm=np.full(2, 0.6)))
+
+    def picture(now):
+        if 8 < now < 12:  # long enough for its region to be forgotten
+            return blank()
+        return draw(blank(), LAMP, "fire", 0.9 if now >= 20 else 0.2 + 0.05 * (round(now * 2) % 2))
+
+    assert play(watching, picture, 22)[0] == [pytest.approx(20.2)] and watching.setup.judge.asked == 3
 
 
 def test_one_lucky_frame_doesnt_undo_a_veto(sentry):

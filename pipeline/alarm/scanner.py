@@ -1,7 +1,7 @@
 """Where in a camera's frame to spend inference. What is not looked at keeps the boxes of its last look."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -45,15 +45,22 @@ class View:
     thumbnail: Array | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scan:
     """What to look at in one frame."""
 
     now: float
     pixels: Array
-    thumbnail: Array
-    whole: bool
-    tiles: list[int]  # rows of the plan
+    whole: bool = False
+    tiles: list[int] = field(default_factory=list)  # rows of the plan
+    _thumbnail: Array | None = None
+
+    @property
+    def thumbnail(self) -> Array:
+        """Made when first needed, since most frames are passed over by their time alone."""
+        if self._thumbnail is None:
+            self._thumbnail = thumbnail(self.pixels)
+        return self._thumbnail
 
     @property
     def is_needed(self) -> bool:
@@ -75,8 +82,11 @@ class Scanner:
     def choose(self, now: float, pixels: Array) -> Scan:
         if pixels.shape != self._shape:
             self._start(now, pixels)
-        small = thumbnail(pixels)
-        return Scan(now, pixels, small, self._wants_whole(now, small), self._choose_tiles(now, small))
+        scan = Scan(now, pixels)
+        scan.whole = self._wants_whole(scan)
+        if self._tiles:
+            scan.tiles = self._choose_tiles(now, scan.thumbnail)
+        return scan
 
     def boxes(self, scan: Scan, whole: Boxes | None) -> Boxes:
         """The frame's boxes, in its pixels. `whole` is the whole view's if the scan asked for it; tiles run here."""
@@ -111,16 +121,15 @@ class Scanner:
         self._credit = 1.0  # tiles that the budget allows now
         self._credited = now
 
-    def _wants_whole(self, now: float, small: Array) -> bool:
-        age = now - self._whole.at + ROUNDING
+    def _wants_whole(self, scan: Scan) -> bool:
+        age = scan.now - self._whole.at + ROUNDING
         # Evidence must come from looks of its own: a remembered box would turn one glint into an alarm.
         if not self._skipping or self._is_suspicious or age >= STILL_SECONDS:
             return True
-        return (age >= GLANCE_SECONDS or now < self._alert_until) and has_changed(self._whole.thumbnail, small)
+        is_time = age >= GLANCE_SECONDS or scan.now < self._alert_until
+        return is_time and has_changed(self._whole.thumbnail, scan.thumbnail)
 
     def _choose_tiles(self, now: float, small: Array) -> list[int]:
-        if not self._tiles:
-            return []
         # Little of what goes unspent is saved up, or a change of light would stall the other cameras.
         earned = min(now - self._credited, 1.0) * self._tiles_per_second
         self._credit = min(self._credit, 1.0) + earned

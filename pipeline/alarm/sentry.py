@@ -11,7 +11,7 @@ from pipeline.alarm.rule import Alarm, AlarmRule, Policy, Region
 from pipeline.alarm.scanner import Scan, Scanner, has_changed
 from pipeline.alarm.vetting import Finding, Silence, vet
 from pipeline.alarm.zones import Zones
-from pipeline.boxes import Array, Boxes
+from pipeline.boxes import Array, Boxes, pairwise_iou
 from pipeline.inference.second_look import Judge
 from pipeline.inference.tiles import Tiled
 from pipeline.video.sources import Source
@@ -19,8 +19,8 @@ from pipeline.video.sources import Source
 MOST_AT_ONCE = 4  # regions vetted in one frame
 # A doubted region is vetted again once it has changed, and the longer it has been doubted the less often.
 FIRST_PAUSE, LONGEST_PAUSE, UNCHANGED_PAUSE = 0.2, 1.0, 10.0
-# Walls and shadows give faint boxes all day. One far from passing waits as if unchanged, unless its score rises.
-FAR_FROM_PASSING, RISE = 0.7, 1.5
+# Walls and shadows give faint boxes all day. A place that is far from passing rests, unless its score rises.
+FAR_FROM_PASSING, RISE, REST_SECONDS, SAME_PLACE = 0.7, 1.5, 30.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,16 @@ class Doubt:
     thumbnail: Array
     pause: float
     needs: float  # seconds for which it must now pass
-    wakes_at: float = 0.0  # the confidence below which a change is no reason to look
     passing_since: float | None = None
+
+
+@dataclass(frozen=True)
+class Rest:
+    """Where faint boxes aren't worth another look. It outlasts their regions, which come and go."""
+
+    xyxy: Array
+    until: float
+    below: float  # confidence
 
 
 class Sentry:
@@ -80,6 +88,7 @@ class Sentry:
         self.second_looks = 0
         self._silences: dict[str, Silence] = {}  # by the id of the alarm
         self._doubts: WeakKeyDictionary[Region, Doubt] = WeakKeyDictionary()
+        self._rests: list[Rest] = []
 
     def silence(self, key: str, silence: Silence | None) -> None:
         """Adds a thing that must not alarm, or with None takes it away. Regions are then judged afresh."""
@@ -100,7 +109,13 @@ class Sentry:
     def sighting(self, scan: Scan) -> Sighting | None:
         """What must be vetted in the frame just observed."""
         rule = self.rule
-        due = self._longest_waiting(rule.due(), scan)
+        awake = []
+        for region in rule.due():
+            if not self._is_resting(region, scan.now):
+                awake.append(region)
+            elif not region.doubted:
+                self._doubt(region, scan, FIRST_PAUSE)
+        due = self._longest_waiting(awake, scan)
         burning = [region for region in rule.regions if region.alarm and len(region.rows)]
         standing = self._longest_waiting(burning, scan) if self._silences else []
         if not due and not standing:
@@ -152,15 +167,12 @@ class Sentry:
 
     def _passes(self, region: Region, finding: Finding, sighting: Sighting) -> bool:
         """One lucky frame must not undo a veto, nor someone who walks past a lamp its silence."""
-        scan, policy = sighting.scan, self.setup.policy
+        scan = sighting.scan
         if region.alarm:  # it has joined one meanwhile
             return False
         if finding.outcome != "fire":
-            region.doubted = True
-            needs = policy.persist if finding.outcome == "silenced" else min(policy.persist, FIRST_PAUSE)
-            doubt = self._note(region, scan, needs)
-            if finding.score is not None and finding.score < FAR_FROM_PASSING * (self.setup.judge.threshold or 0):
-                doubt.wakes_at = min(RISE * policy.confidence(sighting.boxes[sighting.rows[region]]), 1.0)
+            self._doubt(region, scan, self.setup.policy.persist if finding.outcome == "silenced" else FIRST_PAUSE)
+            self._consider_rest(region, finding, sighting)
             return False
         doubt = self._doubts.get(region)
         if doubt is None:
@@ -171,11 +183,21 @@ class Sentry:
         doubt.pause = FIRST_PAUSE
         return scan.now - doubt.passing_since >= doubt.needs - 1e-6
 
-    def _note(self, region: Region, scan: Scan, needs: float) -> Doubt:
+    def _consider_rest(self, region: Region, finding: Finding, sighting: Sighting) -> None:
+        now, confidence = sighting.scan.now, self.setup.policy.confidence(sighting.boxes[sighting.rows[region]])
+        is_far = finding.score is not None and finding.score < FAR_FROM_PASSING * (self.setup.judge.threshold or 0)
+        if is_far and confidence < 1:
+            self._rests = [rest for rest in self._rests if now < rest.until]
+            self._rests.append(Rest(region.xyxy, now + REST_SECONDS, min(RISE * confidence, 1.0)))
+
+    def _doubt(self, region: Region, scan: Scan, needs: float) -> None:
+        region.doubted = True
+        self._note(region, scan, min(needs, self.setup.policy.persist))
+
+    def _note(self, region: Region, scan: Scan, needs: float) -> None:
         earlier = self._doubts.get(region)
         pause = min(1.5 * earlier.pause, LONGEST_PAUSE) if earlier else FIRST_PAUSE
         self._doubts[region] = Doubt(scan.now, scan.thumbnail, pause, needs)
-        return self._doubts[region]
 
     def _longest_waiting(self, regions: list[Region], scan: Scan) -> list[Region]:
         ready = [region for region in regions if self._is_ready(region, scan)]
@@ -188,10 +210,15 @@ class Sentry:
             return True
         if scan.now - doubt.at < doubt.pause - 1e-6:
             return False
-        if doubt.passing_since is not None:
-            return True
-        is_awake = self.setup.policy.confidence(self.rule.boxes[region.rows]) >= doubt.wakes_at
-        return is_awake and has_changed(doubt.thumbnail, scan.thumbnail, region.xyxy)
+        return doubt.passing_since is not None or has_changed(doubt.thumbnail, scan.thumbnail, region.xyxy)
+
+    def _is_resting(self, region: Region, now: float) -> bool:
+        rests = [rest for rest in self._rests if now < rest.until]
+        if not rests:
+            return False
+        confidence = self.setup.policy.confidence(self.rule.boxes[region.rows])
+        overlaps = pairwise_iou(region.xyxy[None], np.array([rest.xyxy for rest in rests]))[0]
+        return any(overlap >= SAME_PLACE and confidence < rest.below for overlap, rest in zip(overlaps, rests))
 
 
 def _size(scan: Scan) -> Array:
