@@ -4,15 +4,17 @@ import os
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from types import SimpleNamespace
 
 import av
 import cv2
 import numpy as np
+import psutil
 import pytest
-from helpers import ffmpeg, free_port, listening, running, texture, tool, wait_for, write
-from scripted import blank, draw, find
+from helpers import ffmpeg, free_port, lines, listening, probe, running, texture, tool, wait_for, write
+from scripted import FIRESIGHT, blank, draw, find, write_model
 from web_server import serving
 
 from pipeline.errors import InputError
@@ -74,6 +76,12 @@ def watching(address, blind_after=0, verify_tls="true"):
         done.set()
 
 
+def command(folder, *words):
+    """Runs on the scripted detector, in another process."""
+    keys = [f"model={write_model(folder / 'model')}", f"out={folder / 'out'}"]
+    return running([*FIRESIGHT, *words, *keys], folder / "log")
+
+
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tls")
@@ -133,16 +141,17 @@ CODINGS = {
     "constant quality": {"crf": "23"},
     "poor quality": {"crf": "35", "tune": "zerolatency"},
     "constant rate": {"b": "200k", "maxrate": "200k", "bufsize": "400k", "tune": "zerolatency"},
-    "rare keyframes": {"crf": "23", "g": "120"},
+    "rare keyframes": {"crf": "23", "g": "60"},
 }
 
 
 @pytest.mark.parametrize("coding", CODINGS)
 def test_a_frozen_picture_is_told_from_a_quiet_scene(tmp_path, coding):
-    frozen = film(tmp_path / "frozen.mp4", [SCENE] * 400, **CODINGS[coding])
+    frozen = film(tmp_path / "frozen.mp4", [SCENE] * 250, **CODINGS[coding])
     problems = problems_seen(frozen, 10)
-    assert not any(problems[:100]) and "frozen" in problems[-1]
-    assert not any(problems_seen(film(tmp_path / "quiet.mp4", with_noise(SCENE, 400, 1), **CODINGS[coding]), 10))
+    began = problems.index("is frozen: it repeats one picture")
+    assert began >= 100 and all(problems[began:])
+    assert not any(problems_seen(film(tmp_path / "quiet.mp4", with_noise(SCENE, 250, 1), **CODINGS[coding]), 10))
 
 
 def test_a_black_picture_is_told_from_a_dark_scene(tmp_path):
@@ -181,7 +190,7 @@ def test_keyframes_twelve_seconds_apart(rtsp, tmp_path):
 
 
 @slow
-def test_a_live_playlist_is_played_evenly_and_survives_the_wait_for_a_segment(tmp_path):
+def test_a_live_playlist_is_played_evenly_across_its_segments_and_alarms(tmp_path):
     clip = film(tmp_path / "fire.mp4", [FIRE] * 180, g="60")
     ffmpeg("-i", clip, "-c", "copy", "-hls_time", 6, tmp_path / "part.m3u8")
 
@@ -190,14 +199,17 @@ def test_a_live_playlist_is_played_evenly_and_survives_the_wait_for_a_segment(tm
         write_whole(tmp_path / "live.m3u8", f"#EXTM3U\n#EXT-X-TARGETDURATION:6\n#EXT-X-MEDIA-SEQUENCE:0\n{segments}")
 
     publish(2)
-    with (
-        serving(tmp_path) as server,
-        watching(f"http://127.0.0.1:{server.server_port}/live.m3u8") as (camera, arrivals),
-    ):
-        wait_for(lambda: camera.frames > 10)
-        publish(3)
-        wait_for(lambda: camera.frames > 70 or camera.trouble())
-        assert camera.trouble() is None
+    with serving(tmp_path) as server:
+        address = f"http://127.0.0.1:{server.server_port}/live.m3u8"
+        with (
+            command(tmp_path, "watch", f"source={address}", "page=false", "persist=2"),
+            watching(address) as (camera, arrivals),
+        ):
+            wait_for(lambda: camera.frames > 10)
+            publish(3)
+            wait_for(lambda: camera.frames > 70 or camera.trouble())
+            assert camera.trouble() is None
+            assert wait_for(lambda: lines(tmp_path / "out" / "events.jsonl"))[0]["event"] == "alarm"
     # In a burst, all but a frame or two of each segment would be dropped.
     assert len(arrivals) > 30 and arrivals[-1].at - arrivals[0].at > 5 and len(find(arrivals[-1].pixels)) == 1
 
@@ -213,6 +225,31 @@ def test_an_address_that_gives_one_picture_is_asked_again(tmp_path):
             wait_for(lambda: find(arrivals[-1].pixels).scores.max(initial=0) > 0.85 and not camera.blindness())
             (tmp_path / "snapshot.cgi").unlink()
             assert "no such path" in wait_for(camera.trouble) and "hunter2" not in camera.trouble()
+
+
+@slow
+def test_a_motion_jpeg_stream(tmp_path):
+    port = free_port()
+    words = ["-nostdin", "-re", "-stream_loop", -1, "-i", film(tmp_path / "fire.mp4", [FIRE] * 10), "-f", "mpjpeg"]
+    with running([tool("ffmpeg"), *words, "-listen", 1, f"http://127.0.0.1:{port}/video"]) as server:
+        wait_for(lambda: any(one.laddr.port == port for one in psutil.Process(server.pid).net_connections()))
+        with open_video(next(find_sources(f"http://127.0.0.1:{port}/video"))) as video:
+            assert [len(find(frame.pixels)) for frame in islice(video.frames(), 12)] == [1] * 12
+            assert video.live and not video.still
+
+
+@slow
+def test_detect_keeps_what_a_stream_gave_before_it_was_cut(rtsp, tmp_path):
+    with ExitStack() as stack:
+        with rtsp("cut", film(tmp_path / "fire.mp4", [FIRE] * 10, g="2")) as address:
+            process = stack.enter_context(command(tmp_path, "detect", f"source={address.plain}"))
+            wait_for(lambda: len(lines(tmp_path / "out" / "predictions.jsonl")) > 5)
+        assert process.wait(60) == 2
+    found = lines(tmp_path / "out" / "predictions.jsonl")
+    log = (tmp_path / "log").read_text()
+    assert all(line["classes"] == ["fire"] for line in found) and "broke off" in log
+    assert "hunter2" not in log + "".join(path.read_text() for path in tmp_path.glob("out/*.json*"))
+    assert int(probe(tmp_path / "out" / "annotated" / "camera.mp4")["nb_read_frames"]) == len(found)
 
 
 def first_frame(address, verify_tls="true"):

@@ -1,5 +1,7 @@
 """Tells a camera that sends frames but sees nothing: its picture is frozen, or blank."""
 
+import zlib
+from collections import deque
 from collections.abc import Callable
 
 import cv2
@@ -25,10 +27,12 @@ class Sight:
     def __init__(self, blind_after: float) -> None:
         self._blind_after = blind_after
         self._keyframe: Array | None = None
+        self._checksums = deque[int](maxlen=8)  # of the latest keyframes that were new
         self._scene: Array | None = None
         self._next_look = self._next_keyframe = float("-inf")
         self._last_change = self._last_detail = 0.0
-        self._repeated = False
+        self._repeated = False  # of the latest keyframe
+        self._frozen = False
         self.problem: str | None = None  # such as "shows a black picture"
 
     def restart(self) -> None:
@@ -51,25 +55,32 @@ class Sight:
         changed = self._scene is None or cv2.absdiff(scene, self._scene).max() > MOVED
         if is_keyframe:
             self._next_keyframe = now + LOOK_SECONDS / 2
-            self._repeated = self._keyframe is not None and _repeats(frame, self._keyframe)
-            self._keyframe = frame.copy()  # others may draw on it
-            changed = changed or not self._repeated
+            changed = self._shows_life(frame) or changed
         if changed:
             self._scene = scene
             self._last_change = now
-            self._repeated = False
-        self.problem = self._judge(now, is_dark=middle.mean() < DARK)
-
-    def _judge(self, now: float, is_dark: bool) -> str | None:
+            self._repeated = self._frozen = False
+        elif now - self._last_change >= self._blind_after * (1 if self._repeated else WITHOUT_KEYFRAMES):
+            self._frozen = True
         if now - self._last_detail >= self._blind_after:
-            return "shows a black picture" if is_dark else "shows a blank picture"
-        if now - self._last_change >= self._blind_after * (1 if self._repeated else WITHOUT_KEYFRAMES):
-            return "is frozen: it repeats one picture"
-        return None
+            self.problem = "shows a black picture" if middle.mean() < DARK else "shows a blank picture"
+        else:
+            self.problem = "is frozen: it repeats one picture" if self._frozen else None
+
+    def _shows_life(self, keyframe: Array) -> bool:
+        """A new keyframe does; but an encoder can change its quality once, so a frozen camera needs two running."""
+        needs_another = self._frozen and self._repeated
+        checksum = zlib.crc32(keyframe.data)
+        self._repeated = checksum in self._checksums or _repeats(keyframe, self._keyframe)
+        self._keyframe = keyframe.copy()  # others may draw on it
+        if self._repeated:
+            return False
+        self._checksums.append(checksum)
+        return not needs_another
 
 
-def _repeats(frame: Array, earlier: Array) -> bool:
+def _repeats(frame: Array, earlier: Array | None) -> bool:
     """Whether it is the same picture, but for the drift of an encoder's rate control. A ticking clock is a change."""
-    if frame.shape != earlier.shape or cv2.norm(frame, earlier, cv2.NORM_INF) > SPECK:
+    if earlier is None or frame.shape != earlier.shape or cv2.norm(frame, earlier, cv2.NORM_INF) > SPECK:
         return False
     return cv2.norm(frame, earlier, cv2.NORM_L1) <= DRIFT * cv2.norm(frame[1:], frame[:-1], cv2.NORM_L1)
