@@ -1,4 +1,4 @@
-"""Reading and writing files: errors that name the file, writes that are whole or absent, versioned formats."""
+"""Reading and writing files: errors that name the file, writes that are whole or absent, and our own folders."""
 
 import hashlib
 import os
@@ -7,13 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from pipeline.errors import InputError
 
-FORMAT_VERSION = 1
 RUN_RECORD = "run.json"
 CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "system volume information"})
 
@@ -65,36 +61,6 @@ def building(folder: Path) -> Iterator[Path]:
         except OSError:
             if not folder.is_dir():
                 raise
-
-
-def _plain(value: Any) -> Any:
-    return value.as_posix() if isinstance(value, Path) else value.tolist()
-
-
-def encode_json(document: dict[str, Any]) -> bytes:
-    """One line of JSON that carries the format version. NumPy values and paths become plain, and NaN null."""
-    return msgspec.json.encode({"version": FORMAT_VERSION, **document}, enc_hook=_plain)
-
-
-def write_json(path: Path, document: dict[str, Any]) -> None:
-    write_whole(path, msgspec.json.format(encode_json(document), indent=1) + b"\n")
-
-
-def check_version(version: object, where: object) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{where} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade Firesight."
-        )
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """A document that `write_json` wrote."""
-    try:
-        document = msgspec.json.decode(read_text(path), type=dict[str, Any])
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-    check_version(document.get("version"), path)
-    return document
 
 
 def file_digest(path: Path) -> str:

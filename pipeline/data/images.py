@@ -16,7 +16,6 @@ import numpy as np
 from pipeline.boxes import Array
 from pipeline.data import jpeg
 from pipeline.errors import InputError
-from pipeline.files import walk_files
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -184,12 +183,3 @@ def video_of(name: str) -> str | None:
     """What the frames that we cut from one video or camera share, even after a labelling tool has renamed them."""
     found = _FRAME_NAME.search(name)
     return found[1] if found else None
-
-
-def find_images(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give a folder of images.")
-    paths = list(walk_files(folder, IMAGE_SUFFIXES))
-    if not paths:
-        raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
-    return paths

@@ -143,7 +143,8 @@ class Collection:
         classes = [self.names.index(name) for name in event.classes or [] if name in self.names]
         raised = Boxes(alarm.xyxy[known], classes, np.array(event.scores or [])[known])
         smaller = np.minimum(area(labels.xyxy)[:, None], area(alarm.xyxy))
-        elsewhere = labels[(intersection(labels.xyxy[:, None], alarm.xyxy) <= INSIDE_ALARM * smaller).all(axis=1)]
+        apart = intersection(labels.xyxy[:, None], alarm.xyxy) <= INSIDE_ALARM * smaller
+        elsewhere = labels[np.flatnonzero(apart.all(axis=1))]
         both = Boxes.concatenate([raised, elsewhere])
         camera = hashlib.sha256(event.source.encode()).hexdigest()[:8]
         file = frame_name(plain_stem(event.source), camera, number)

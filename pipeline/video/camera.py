@@ -74,7 +74,7 @@ class Camera:
         self._stopped_at = time.monotonic()
         self._stop.set()
 
-    def join(self, _: float = 0) -> None:
+    def join(self) -> None:
         """After `stop`. A thread that is still inside OpenCV would abort the process at exit."""
         if self._thread.is_alive():
             self._thread.join(min(self._stopped_at + JOIN_SECONDS - time.monotonic(), JOIN_SECONDS))

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -15,12 +16,12 @@ RETRIES_AT_DAMAGE = 50
 
 
 class _Capture(Video):
-    def __init__(self, name: str, problem: str, *arguments: object) -> None:
+    def __init__(self, name: str, problem: str, *arguments: Any) -> None:
         silence_libraries()
         os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or one slow file blocks the others' opening
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # type: ignore[attr-defined,unused-ignore]
         self._name = name
-        self._capture: cv2.VideoCapture = cv2.VideoCapture(*arguments)  # type: ignore[call-overload]
+        self._capture: cv2.VideoCapture = cv2.VideoCapture(*arguments)
         if not self._capture.isOpened():
             raise BrokenVideo(f"{name} {problem}.")
         self.rate = frame_rate(self._capture.get(cv2.CAP_PROP_FPS))

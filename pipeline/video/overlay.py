@@ -1,14 +1,11 @@
-"""Boxes, labels and captions on a frame, and the window that shows it."""
+"""Boxes, labels and captions on a frame."""
 
-import os
-import sys
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from pipeline.boxes import Array, Boxes
-from pipeline.errors import InputError
 
 Colour = tuple[int, int, int]  # BGR
 PALETTE: tuple[Colour, ...] = ((0, 94, 213), (178, 114, 0), (115, 158, 0), (167, 121, 204), (0, 159, 230))
@@ -16,19 +13,14 @@ DARK = (40, 40, 40)
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-def draw_boxes(
-    pixels: Array, boxes: Boxes, names: Sequence[str], scored: bool = True, colour: Colour | None = None
-) -> None:
+def draw_boxes(pixels: Array, boxes: Boxes, names: Sequence[str]) -> None:
     """Draws in place, the most confident box on top."""
     thickness = max(round(max(pixels.shape[:2]) / 400), 2)
     for row in np.argsort(boxes.scores):
         x1, y1, x2, y2 = boxes.xyxy[row].round().astype(int).tolist()
-        own = colour or PALETTE[boxes.classes[row] % len(PALETTE)]
-        cv2.rectangle(pixels, (x1, y1), (x2, y2), own, thickness)
-        label = names[boxes.classes[row]]
-        if scored:
-            label += f" {boxes.scores[row]:.2f}"
-        _tag(pixels, label, x1, y1 if scored else y2, own)
+        colour = PALETTE[boxes.classes[row] % len(PALETTE)]
+        cv2.rectangle(pixels, (x1, y1), (x2, y2), colour, thickness)
+        _tag(pixels, f"{names[boxes.classes[row]]} {boxes.scores[row]:.2f}", x1, y1, colour)
 
 
 def draw_caption(pixels: Array, text: str, colour: Colour = DARK) -> None:
@@ -57,18 +49,3 @@ def shrunk(pixels: Array, longest: int) -> Array:
 def jpeg(pixels: Array, quality: int = 80) -> bytes:
     """(height, width, 3) BGR as a JPEG file's content."""
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
-
-
-def wants_window(show: bool | None, by_default: bool) -> bool:
-    """On Linux, OpenCV aborts the process when there is no X server, so a window can't simply be tried."""
-    has_display = sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY"))
-    if show and not has_display:
-        raise InputError("show=true needs a display, and DISPLAY is not set.")
-    return by_default and has_display if show is None else show
-
-
-def show(title: str, pixels: Array, hold: bool = False) -> bool:
-    """Shows a frame; with `hold`, for two seconds. False once the user presses q or Escape, or closes the window."""
-    cv2.imshow(title, pixels)
-    key = cv2.waitKey(2000 if hold else 1) & 0xFF
-    return key not in (ord("q"), ord("Q"), 27) and cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) != 0

@@ -11,7 +11,6 @@ from pathlib import Path
 from pipeline.errors import InputError, examples
 from pipeline.files import is_clutter, walk_files
 from pipeline.privacy import redact_value, safe_address
-from pipeline.video.frames import BrokenVideo, Frame, Video  # noqa: F401
 from pipeline.video.kinds import Kind, kind_of
 
 PLAYLIST_SUFFIXES = (".m3u8", ".sdp")
@@ -116,12 +115,3 @@ def _globbed(pattern: Path) -> tuple[Path, Iterable[Path]]:
     names = sorted(glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True))
     paths = (root / name for name in names if not any(map(is_clutter, Path(name).parts)))
     return root, (path for path in paths if not path.is_dir())
-
-
-TIMEOUT_MS = 5000
-
-
-def Capture(source: Source) -> Video:
-    from pipeline.video.opening import open_video
-
-    return open_video(source)

@@ -36,10 +36,11 @@ class Stream(Video):
             )
         except (av.FFmpegError, UnicodeError) as error:  # its text would hold the whole address
             raise BrokenVideo(f"{source.name} can't be opened. {_advice(error, source)}") from None
-        self._video = self._container.streams.best("video")
-        if not isinstance(self._video, av.VideoStream) or self._video.codec_context is None:
+        video = self._container.streams.best("video")
+        if not isinstance(video, av.VideoStream) or video.codec_context is None:
             self.close()
             raise BrokenVideo(f"{source.name} can't be opened. It has no video that can be decoded.")
+        self._video = video
         for other in self._container.streams:  # or every size that a playlist offers would be downloaded
             if other is not self._video:
                 other.discard = av.stream.Discard.all
