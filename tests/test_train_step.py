@@ -17,7 +17,7 @@ SIDE = 96
 STILL = Augmentation(
     mosaic=0, mixup=0, scale=(1, 1), translate=0, degrees=0, shear=0, fliplr=0, flipud=0, hsv_h=0, hsv_s=0, hsv_v=0
 )
-MOVED = replace(STILL, mosaic=0.7, scale=(0.5, 1.5), translate=0.1, fliplr=0.5, flipud=0.5)
+MOVED = replace(STILL, mosaic=0.7, scale=(0.5, 1.5), translate=0.1, fliplr=0.5, flipud=0.5, stretch=0.4)
 EVERYTHING = replace(MOVED, mixup=0.5, degrees=20, shear=5, hsv_h=0.1, hsv_s=0.7, hsv_v=0.4)
 NO_LABELS = np.empty((0, 5))
 
@@ -64,6 +64,14 @@ def test_a_still_layout_shows_the_picture_itself(marked):
     layout = draw_layout(marked, np.zeros((1, 4), int), 1, STILL, np.random.default_rng(0))
     assert np.abs(painting.paint(marked, layout)[0, ..., ::-1].astype(int) - marked[0]).max() <= 3  # hue is a byte
     assert place_labels(marked, layout).tolist() == [[0, 0, 24, 12, 84, 48]]
+
+
+def test_a_cameras_flaws_soften_a_sample_and_move_nothing(marked):
+    flawed = drawn(marked, replace(STILL, camera=1), 0)
+    clean = flawed._replace(flaws=np.zeros((4, 2)))
+    soft, sharp = (painting.paint(marked, layout).astype(float) for layout in (flawed, clean))
+    assert 0.5 < np.abs(soft - sharp).mean() < 8
+    assert np.abs(np.diff(soft, axis=1)).max(axis=1).mean() < np.abs(np.diff(sharp, axis=1)).max(axis=1).mean()
 
 
 def test_mixup_brings_its_partners_labels_and_spares_unlabelled_samples(marked):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +33,15 @@ def hardest(paths: Sequence[Path], count: int, model: Path, device: str) -> list
 
 @dataclass(frozen=True)
 class Kept:
-    paths: list[Path]
-    notes: list[str]  # a sentence on each kind of image that was left out
+    paths: list[Path] = field(default_factory=list)
+    left_out: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # a sentence on each reason for that
 
 
 def apart_from(paths: Sequence[Path], others: SeenImages, key: str, what: str) -> Kept:
     """The readable images of `key=` that aren't related to `others`, which `what` names. None at all is an error."""
     if not paths:
-        return Kept([], [])
+        return Kept()
     is_readable = fingerprint(paths).readable
     damaged = [path for path, readable in zip(paths, is_readable) if not readable]
     whole = [path for path, readable in zip(paths, is_readable) if readable]
@@ -54,4 +55,4 @@ def apart_from(paths: Sequence[Path], others: SeenImages, key: str, what: str) -
     ]
     if not kept:
         raise InputError(f"No image is left in {key}. {' '.join(notes)} Give other images.")
-    return Kept(kept, notes)
+    return Kept(kept, [*damaged, *related], notes)

@@ -106,9 +106,9 @@ def run_stages(config: Config, run: Run) -> RunResult:
     earlier = [note for note in run.record.left_out or [] if TEST_NEGATIVES not in note]
     run.note(left_out=[*earlier, *negatives.notes] or None)
     keys = {key: getattr(config, key) for key in EVALUATE_KEYS}
-    keys["negatives"] = negatives.paths if negatives.notes else config.test_negatives
+    keys["negatives"] = config.test_negatives
     keys["second_look"] = "false" if config.second_look == "false" else "auto"  # the export has its own encoder
-    evaluation = evaluate.main(defaults("evaluate", evaluate.Config, **inputs, **keys), run)
+    evaluation = evaluate.main(defaults("evaluate", evaluate.Config, **inputs, **keys), run, negatives.left_out)
     assert isinstance(evaluation, EvaluateResult)
     result = RunResult(out=run.out, training=training, crosscheck=CrosscheckResult.load(run.out), evaluation=evaluation)
     figures = {key: getattr(evaluation, key) for key in ("map50", "map", "fires_caught", "false_alarms")}
@@ -120,7 +120,7 @@ def run_stages(config: Config, run: Run) -> RunResult:
 def _check_later_stages(
     config: Config, rule: Rule, test_negatives: list[Path], parts: Mapping[str, LabelSet], seen: SeenImages
 ) -> picking.Kept:
-    """Refuses now whatever export or evaluate would refuse. Returns the test negatives that can be used."""
+    """Refuses now whatever export or evaluate would refuse. Returns which test negatives can be used."""
     fire_classes(parts["train"].names, config.fire_classes, strict=False, quiet=True)
     rule.check(parts["val"])
     if "test" in parts and not len(parts["test"].boxes):
@@ -128,7 +128,7 @@ def _check_later_stages(
             "No test image has a box, so the model couldn't be scored. Check the test labels, or give resplit=true."
         )
     if not test_negatives:
-        return picking.Kept([], [])
+        return picking.Kept()
     used = seen | SeenImages.of_paths([*parts["train"].image_paths(), *parts["val"].image_paths()])
     return picking.apart_from(test_negatives, used, TEST_NEGATIVES, "images of training or val")
 

@@ -29,7 +29,7 @@ class Record(Stored, frozen=True, tag=1, omit_defaults=True):
     merging: Merging | None = None  # None is Ultralytics' own
     thresholds: Thresholds | None = None  # for that merging
     seen: bytes | None = None  # SeenImages, of this training and of all that it started from
-    trained_on: str | None = None  # what release 0.1 has in place of `seen`: digests of the training files
+    trained_on: str | None = None  # those files' digests, which is all that release 0.1 has
     lessons: bytes = b""  # what `teach` taught the model that training started from
 
     def seen_images(self, where: object) -> SeenImages:

@@ -88,6 +88,7 @@ def new_job(
         digests=job.digests_of([*images, *extra, *_staged(out, "val")], out),
         teacher=str(teacher.absolute()) if teacher else None,
         seen=seen.to_bytes(),
+        trained_on=seen.digests_text(),
         lessons=origin.lessons,
     )
 

@@ -26,7 +26,8 @@ class Job(Stored, frozen=True, tag=1, kw_only=True):
     unlabelled: list[str]
     digests: dict[str, str]  # of those and of val's
     teacher: str | None  # the encoder's folder
-    seen: bytes  # these two go into every checkpoint
+    seen: bytes  # these three go into every checkpoint
+    trained_on: str
     lessons: bytes
     step: Step = "auto"
     tracker: TrackerName | None = None

@@ -125,7 +125,7 @@ class FireTrainer(DetectionTrainer):
     def _freeze_no_random_layer(self, filled: int) -> None:
         asked = self.args.freeze
         if asked is None and self.on_cpu:
-            self.args.freeze = min(FROZEN_ON_CPU, filled)
+            self.args.freeze = min(FROZEN_ON_CPU, filled, len(self.job.architecture["backbone"]) // 2)
         elif isinstance(asked, int) and filled < asked < len(self.model.model):
             self.args.freeze = filled
             if RANK in (-1, 0):
@@ -233,7 +233,13 @@ class FireTrainer(DetectionTrainer):
         row = self.history[-1]
         is_best = "map" in row and self.best_fitness == self.fitness
         thresholds = self.validator.thresholds if "map" in row else None
-        own = checkpoints.Record(self.history, thresholds=thresholds, seen=self.job.seen, lessons=self.job.lessons)
+        own = checkpoints.Record(
+            history=self.history,
+            thresholds=thresholds,
+            seen=self.job.seen,
+            trained_on=self.job.trained_on,
+            lessons=self.job.lessons,
+        )
         if is_best:
             checkpoints.save(self.best, epochs.finished(self), own)
         if self.save_period > 0 and row["epoch"] % self.save_period == 0:

@@ -1,6 +1,7 @@
 """`model=` for training: a local model, an official checkpoint, or an architecture."""
 
 import re
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,8 +68,11 @@ def _downloaded(base: str, key: str) -> Path:
     from pipeline.data.downloads import DownloadFailed, download
 
     name = f"{base}.pt"
+    target = cache_folder("weights") / name
+    if target.exists() and not zipfile.is_zipfile(target):  # damaged
+        target.unlink()
     try:
-        download(f"{RELEASE}/{name}", cache_folder("weights") / name)
+        download(f"{RELEASE}/{name}", target)
     except DownloadFailed as error:
         raise InputError(
             f"Can't download {name}: {error}. You can:\n"
@@ -76,4 +80,4 @@ def _downloaded(base: str, key: str) -> Path:
             f"  give any other YOLO checkpoint with {key}=PATH\n"
             f"  train from random weights with model={base}.yaml, which scores far lower"
         ) from None
-    return cache_folder("weights") / name
+    return target

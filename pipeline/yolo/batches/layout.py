@@ -21,7 +21,7 @@ LEAST_ZOOM = 0.01  # keeps a warp invertible
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """Ultralytics' options of these names, with their meanings."""
+    """Ultralytics' options of these names, with their meanings, and two of our own."""
 
     mosaic: float
     mixup: float
@@ -34,6 +34,8 @@ class Augmentation:
     hsv_h: float
     hsv_s: float
     hsv_v: float
+    stretch: float = 0.0  # by how much width may grow against height, or the reverse
+    camera: float = 0.0  # the chance of blur and compression
 
 
 class Layout(NamedTuple):
@@ -48,6 +50,7 @@ class Layout(NamedTuple):
     colours: Any  # (samples, 3) turns of hue, and factors of saturation and value
     partners: Any  # (samples,) the sample that mixup lays over each
     blends: Any  # (samples,) the partner's weight; 0 without mixup
+    flaws: Any  # (samples, 2) the strength of blur and of compression, from 0 to 1
 
 
 def draw_layout(
@@ -80,6 +83,7 @@ def draw_layout(
         colours=(gains + np.array([0, 1, 1])).astype(np.float32),
         partners=partners,
         blends=(random.beta(MIXUP_EVENNESS, MIXUP_EVENNESS, count) * is_mixed).astype(np.float32),
+        flaws=random.random((count, 2), np.float32) * (random.random((count, 1)) < augmentation.camera),
     )
 
 
@@ -91,8 +95,9 @@ def _draw_warps(focus: Array, side: int, augmentation: Augmentation, random: np.
     slant = np.tan(np.radians(random.uniform(-augmentation.shear, augmentation.shear, (count, 2, 2))))
     shear = np.where(np.eye(2, dtype=bool), 1, slant)
     zoom = np.maximum(random.uniform(*augmentation.scale, (count, 1)), LEAST_ZOOM)
+    stretch = (1 + augmentation.stretch) ** (random.uniform(-0.5, 0.5, (count, 1)) * [1, -1])
     flips = np.where(random.random((count, 2)) < [augmentation.fliplr, augmentation.flipud], -1, 1)
-    linear = (zoom * flips)[:, :, None] * (shear @ turn)
+    linear = (zoom * stretch * flips)[:, :, None] * (shear @ turn)
     centre = side * random.uniform(0.5 - augmentation.translate, 0.5 + augmentation.translate, (count, 2))
     warps = np.tile(np.eye(3), (count, 1, 1))
     warps[:, :2, :2] = linear

@@ -18,14 +18,15 @@ from pipeline.yolo.batches.pictures import Pictures
 
 Batch = dict[str, Tensor]
 MAP_STRIDE = 16
+TAUGHT = {"stretch": 0.4, "camera": 0.2}  # the teacher saw each picture clean, which the network learns to see through
 UNLABELLED_SHARE = 0.25  # of a batch's size, added to it as samples that only the teacher speaks on
 
 
-def augmentation_of(options: Any) -> Augmentation:
+def augmentation_of(options: Any, is_taught: bool) -> Augmentation:
     """From Ultralytics' namespace of options, where `scale` is a reach around 1, or a range."""
-    values = {field.name: getattr(options, field.name) for field in fields(Augmentation)}
+    values = {field.name: getattr(options, field.name) for field in fields(Augmentation) if field.name not in TAUGHT}
     scale = options.scale if isinstance(options.scale, list | tuple) else (1 - options.scale, 1 + options.scale)
-    return Augmentation(**values | {"scale": tuple(scale)})
+    return Augmentation(**values | {"scale": tuple(scale)}, **TAUGHT if is_taught else {})
 
 
 def pictures_of(dataset: Any, unlabelled: list[Path], in_memory: bool) -> Pictures:
@@ -121,7 +122,7 @@ class BatchLoader:
         self.dataset = dataset
         self.maker = maker
         self.batch_size = size
-        augmentation = augmentation_of(options)
+        augmentation = augmentation_of(options, is_taught=maker.maps is not None)
         self.sampler = _Orders(maker.labelled, size, augmentation, options.seed, max(rank, 0), max(processes, 1))
         self.num_workers = options.workers
         on_cuda = options.device not in ("cpu", "mps")
