@@ -161,7 +161,16 @@ def test_a_threshold_keeps_its_promise(fires, fire_free, share):
 
 def test_the_default_threshold_lies_in_the_gap_despite_a_wrong_label():
     scores = np.array([*np.linspace(0.5, 0.9, 20), *np.linspace(0, 0.2, 19), 0.85])
-    assert 0.3 < choose_alarm_threshold(scores, np.arange(40) < 20) < 0.4
+    assert 0.25 < choose_alarm_threshold(scores, np.arange(40) < 20) < 0.4
+
+
+@pytest.mark.parametrize("fire_free", [0, 5])
+def test_an_easy_val_does_not_raise_the_thresholds_to_its_own_scores(tmp_path, fire_free):
+    val = pictures(tmp_path / "val", several("fire", 10, 0.9, 1) + several("lamp", fire_free, 0, 0))
+    judge = Judge(fitted(tmp_path, val=val), ALARMING)
+    assert judge.looks
+    assert judged(judge, scene("fire", 0.2)).flagged
+    assert judged(judge.without_look(), scene("fire", 0.4)).flagged
 
 
 def test_held_out_likeness_is_that_of_a_refit():

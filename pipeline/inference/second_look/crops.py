@@ -14,7 +14,8 @@ FRAME_CONTEXT, MOST_CONTEXT, LEAST_WINDOW = 0.3, 4.0, 32
 MOST_LOOKS = 3  # for one frame or region
 SAME_WINDOW = 0.6  # the IoU above which a second window shows nothing new
 RUNNER_UP = 0.25  # of the best box's score, under which a box isn't looked at
-BLACK, BAR_SLACK = 24, 8
+BLACK = 24  # the brightest that a compressed bar gets
+BAR_SLACK = 8  # pixels by which a pair of bars may differ
 
 
 class Crop(NamedTuple):
@@ -31,7 +32,8 @@ def picture_bounds(frame: Array) -> Array:
 
 
 def _between_bars(brightest: Array) -> tuple[int, int]:
-    lit, length = np.flatnonzero(brightest > BLACK), len(brightest)
+    lit = np.flatnonzero(brightest > BLACK)
+    length = len(brightest)
     if len(lit) <= LEAST_WINDOW + BAR_SLACK:
         return 0, length
     before, after = lit[0], length - 1 - lit[-1]
@@ -46,7 +48,8 @@ def window_around(box: Array, bounds: Array, context: float = CONTEXT) -> Array:
     centre = (box[:2] + box[2:]) / 2
     in_a_bar = (centre < bounds[:2]) | (centre > bounds[2:])  # then it is the night, and this a light in it
     bounds = np.where(np.tile(in_a_bar, 2), np.concatenate([np.zeros(2), bounds[:2] + bounds[2:]]), bounds)
-    long_side, room = (box[2:] - box[:2]).max(), bounds[2:] - bounds[:2]
+    long_side = (box[2:] - box[:2]).max()
+    room = bounds[2:] - bounds[:2]
     side = max(context * long_side, min(FRAME_CONTEXT * room.min(), MOST_CONTEXT * long_side), LEAST_WINDOW)
     size = np.minimum(side, room)
     corner = np.clip(centre - size / 2, bounds[:2], bounds[2:] - size)

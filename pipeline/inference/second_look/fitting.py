@@ -25,6 +25,7 @@ from pipeline.inference.second_look.looks import look_at, on_all_cores
 from pipeline.inference.second_look.record import Operating, SecondLookRecord, write_record
 from pipeline.inference.second_look.storage import write_classifier, write_examples
 from pipeline.inference.second_look.threshold import (
+    USUAL,
     choose_alarm_threshold,
     operating_at,
     rule_in_words,
@@ -68,8 +69,8 @@ class _Goal:
     def is_default(self) -> bool:
         return self.target_recall is None and self.false_alarm_budget is None
 
-    def threshold(self, scores: Array, burning: Array) -> float:
-        return choose_alarm_threshold(scores, burning, self.target_recall, self.false_alarm_budget)
+    def threshold(self, scores: Array, burning: Array, usual: float = USUAL) -> float:
+        return choose_alarm_threshold(scores, burning, self.target_recall, self.false_alarm_budget, usual)
 
 
 def fit_second_look(
@@ -94,15 +95,11 @@ def fit_second_look(
     if not val.burning.any():
         log.warning("val has no box of a class that means fire, so there is no alarm threshold and no second look.")
         return None
-    val, goal = val.sample(MOST_VAL, MOST_VAL), _Goal(target_recall, false_alarm_budget)
+    val = val.sample(MOST_VAL, MOST_VAL)
+    goal = _Goal(target_recall, false_alarm_budget)
     found = [boxes[alarming[boxes.classes]] for _, _, boxes in map_frames(predictor, val.paths, read_image)]
     confidence = np.array([boxes.scores.max(initial=0) for boxes in found])
-    threshold = goal.threshold(confidence, val.burning)
-    if goal.is_default:
-        # Few sets have fire-free images as hard as the world's, so alone it is no keener than its boxes are.
-        by_boxes = Judge(model, alarming, "false")
-        caught = sum(by_boxes.verdict(None, found[at]).flagged for at in np.flatnonzero(val.burning))
-        threshold = max(threshold, threshold_that_catches(confidence, val.burning, max(caught, 1)))
+    threshold = _threshold_alone(model, alarming, found, confidence, val.burning, goal)
     lessons = read_lessons(model)
     record = SecondLookRecord(
         classes=[name for name, alarms in zip(model.names, alarming) if alarms],
@@ -150,6 +147,19 @@ def fit_second_look(
     return write_record(model.folder, record)
 
 
+def _threshold_alone(
+    model: Model, alarming: Array, found: list[Boxes], confidence: Array, burning: Array, goal: _Goal
+) -> float:
+    """Few sets have fire-free images as hard as the world's, so by default it is no keener than the box thresholds."""
+    if not goal.is_default:
+        return goal.threshold(confidence, burning)
+    by_boxes = Judge(model, alarming, "false")
+    strictest = float(np.array(list(by_boxes.candidate_conf.values()))[alarming].max(initial=0))
+    caught = sum(by_boxes.verdict(None, found[at]).flagged for at in np.flatnonzero(burning))
+    as_keen = min(threshold_that_catches(confidence, burning, caught), strictest)
+    return max(goal.threshold(confidence, burning, usual=as_keen), as_keen)
+
+
 def _why_worse(alone: Operating, combined: Operating, confidence: Array, scores: Array, burning: Array) -> str | None:
     """A sentence if the second look is worse than the detector alone, at the higher of their two recalls."""
     caught = max(alone.caught, combined.caught)
@@ -157,7 +167,7 @@ def _why_worse(alone: Operating, combined: Operating, confidence: Array, scores:
     with_look = operating_at(threshold_that_catches(scores, burning, caught), scores, burning)
     if with_look.caught < caught:
         return f"The second look is not used: it can't catch the {caught} val fires that the detector alone does."
-    if with_look.false_alarms > without.false_alarms:
+    if without.caught >= caught and with_look.false_alarms > without.false_alarms:
         return (
             f"The second look is not used: to catch {caught} val fires it flags {with_look.false_alarms} fire-free "
             f"images, and the detector alone {without.false_alarms}."
@@ -173,7 +183,8 @@ def _learn_from(train: Pictures, predictor: Predictor, alarming: Array, embed: E
     labels = train.fire.rows_by_image(len(train.paths))
 
     def views(at: int) -> list[tuple[Array, bool]]:
-        frame, random = read_image(train.paths[at]), np.random.default_rng(at)
+        frame = read_image(train.paths[at])
+        random = np.random.default_rng(at)
         if len(labels[at]):
             crops = views_of_fire(frame, train.fire.xyxy[labels[at]], random)
         else:

@@ -174,7 +174,8 @@ class Judge:
     def _second_look(self, frame: Array, boxes: Boxes, candidates: Array) -> Verdict:
         assert self._look and self.record and self.threshold is not None
         embed, classifier = self._look
-        bounds, best = picture_bounds(frame), NOTHING
+        bounds = picture_bounds(frame)
+        best = NOTHING
         for row in candidates[rows_to_look_at(boxes[candidates], bounds)]:
             confidence = boxes.scores[row]
             if not np.isnan(self._set_by_user[boxes.classes[row]]):  # the user has said that it is confident enough

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from pipeline.boxes import Array
 from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
 from pipeline.inference.model import Model
@@ -32,7 +33,7 @@ class Lessons:
 
     def __add__(self, later: Lessons) -> Lessons:
         """A crop that is taught again counts once, as what it was last said to be."""
-        repeated = (self.examples.vectors @ later.examples.vectors.T > SAME_CROP).any(axis=1)
+        repeated: Array = np.any(self.examples.vectors @ later.examples.vectors.T > SAME_CROP, axis=1)
         listed = self.listed + [lesson for lesson in later.listed if lesson not in self.listed]
         return Lessons(listed, self.examples[~repeated] + later.examples, self.encoder, self.seen | later.seen)
 

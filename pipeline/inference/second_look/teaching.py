@@ -61,7 +61,8 @@ class Pupil:
             raise InputError(
                 f"{reason} Fit one with `firesight export model=MODEL data=DATA second_look=true`, and teach that."
             )
-        self._model, self._record = model, record
+        self._model = model
+        self._record = record
         self._operating: Operating = record.combined
         self._encoder: str = record.encoder
         self._train, self._val = read_examples(model.file(files.EXAMPLES))
@@ -115,7 +116,8 @@ class Pupil:
         alarming = np.isin(self._model.names, self._record.classes)
 
         def candidates(at: int) -> tuple[Array, Boxes]:
-            frame, boxes = read_image(pictures[at].path), pictures[at].boxes
+            frame = read_image(pictures[at].path)
+            boxes = pictures[at].boxes
             if boxes is None:
                 found = predictor([frame])[0]
                 boxes = found[alarming[found.classes]]
@@ -133,7 +135,8 @@ class Pupil:
         return looks.best(looks.confidence) >= self._record.alone.threshold
 
     def _effect(self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, held_out: Array) -> Effect:
-        threshold, val = self._operating.threshold, self._val
+        threshold = self._operating.threshold
+        val = self._val
         before, val_before = self._flagged_before(looks), self._flagged_before(val)
         after = looks.scores(classifier(looks.vectors)) >= threshold
         val_after = val.scores(classifier(val.vectors)) >= threshold
@@ -154,12 +157,13 @@ class Pupil:
             val_fires=Change.among(val.burning, val_before, val_after),
             val_fire_free=Change.among(~val.burning, val_before, val_after),
             like_fire=[pictures[at].path for at in np.argsort(-likeness, kind="stable") if suspect[at]],
-            still_wrong=[pictures[at].path for at in np.flatnonzero((after != looks.burning) & ~undetected)],
-            undetected=[pictures[at].path for at in np.flatnonzero(undetected)],
+            still_wrong=[pictures[at].path for at in np.flatnonzero((after != looks.burning) & ~undetected).tolist()],
+            undetected=[pictures[at].path for at in np.flatnonzero(undetected).tolist()],
         )
 
     def write(self, taught: Taught, out: Path) -> None:
-        source, lessons = self._model, taught.lessons
+        source = self._model
+        lessons = taught.lessons
         copy = source.copy_to(out)
         write_classifier(out / files.CLASSIFIER, taught.classifier)
         write_lessons(out, lessons)

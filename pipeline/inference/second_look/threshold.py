@@ -8,6 +8,8 @@ from pipeline.metrics.operating import threshold_for_false_alarms, threshold_for
 
 LEAST_THRESHOLD = 0.001
 RECALL_WITHOUT_NEGATIVES = 0.95
+# An easy val leaves a wide range of thresholds that all do well on it, and the highest would miss the next fire.
+USUAL, PULL = 0.25, 0.02
 BLUR = 0.02  # of each score, so that the choice doesn't hinge on one image
 
 
@@ -22,23 +24,30 @@ def rule_in_words(burning: Array, target_recall: float | None, false_alarm_budge
 
 
 def choose_alarm_threshold(
-    scores: Array, burning: Array, target_recall: float | None = None, false_alarm_budget: float | None = None
+    scores: Array,
+    burning: Array,
+    target_recall: float | None = None,
+    false_alarm_budget: float | None = None,
+    usual: float = USUAL,
 ) -> float:
     """From (images,) scores and whether each image has a fire. An image counts from the threshold up.
 
     Without a target or a budget, it has the widest gap between the shares of fires and fire-free images flagged.
+    Where the images don't decide, it stays near `usual`.
     """
     fires, fire_free = scores[burning], scores[~burning]
     if false_alarm_budget is not None and len(fire_free):
         threshold = threshold_for_false_alarms(fire_free, false_alarm_budget)
     elif not len(fires):
         threshold = threshold_for_false_alarms(fire_free, 0)
-    elif target_recall is not None or not len(fire_free):
-        recall = RECALL_WITHOUT_NEGATIVES if target_recall is None else target_recall
-        threshold = threshold_for_recall(fires, recall) - 1e-6
+    elif target_recall is not None:
+        threshold = threshold_for_recall(fires, target_recall) - 1e-6
+    elif not len(fire_free):
+        threshold = min(threshold_for_recall(fires, RECALL_WITHOUT_NEGATIVES) - 1e-6, usual)
     else:
         tried = np.linspace(0.01, 0.99, 197)
-        threshold = tried[np.argmax(_blurred_share(fires, tried) - _blurred_share(fire_free, tried))]
+        gap = _blurred_share(fires, tried) - _blurred_share(fire_free, tried)
+        threshold = tried[np.argmax(gap - PULL * abs(tried - usual))]
     return float(max(threshold, LEAST_THRESHOLD))
 
 

@@ -62,7 +62,7 @@ def as_by_camera(crop: Crop, random: np.random.Generator) -> Crop:
 
 def in_fire_colours(crop: Crop, random: np.random.Generator) -> Crop:
     """Dark to bright becomes black, red, orange and yellow, which teaches that colour alone isn't fire."""
-    grey = cv2.cvtColor(crop.pixels, cv2.COLOR_BGR2GRAY)
+    grey: Array = cv2.cvtColor(crop.pixels, cv2.COLOR_BGR2GRAY)
     dark, bright = np.percentile(grey, [2, 98])
     heat = ((np.arange(256) - dark) / max(bright - dark, 16)).clip(0, 1) ** random.uniform(0.7, 2)
     blue = np.interp(heat, [0, 0.6, 1], [0, 20, random.uniform(60, 255)])
