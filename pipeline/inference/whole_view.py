@@ -31,7 +31,7 @@ class WholeView:
     def __call__(self, frames: Sequence[Array]) -> list[Boxes]:
         """Neighbouring frames with one canvas size run as a batch."""
         fitted = [(frame, self.letterbox(frame)) for frame in frames]
-        results = []
+        results: list[Boxes] = []
         for _, group in groupby(fitted, key=lambda pair: pair[1].padded):
             alike = list(group)
             for start in range(0, len(alike), self.batch):

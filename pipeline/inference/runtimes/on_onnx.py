@@ -59,7 +59,7 @@ class Standard(_Session):
 
     def forward(self, canvases: Array) -> Array:
         layout = self._layout
-        planes = np.ascontiguousarray(canvases[..., ::-1].transpose(0, 3, 1, 2), layout.dtype)
+        planes: Array = np.ascontiguousarray(canvases[..., ::-1].transpose(0, 3, 1, 2), layout.dtype)
         planes /= 255
         if layout.batch > 1:  # the file takes no fewer
             planes = planes.repeat(layout.batch, axis=0)
