@@ -111,11 +111,12 @@ def test_what_only_a_tile_sees_does_not_count():
 
 
 def test_more_area_needs_a_surer_box(model):
-    def found(width, height, score):
-        return len(Detector(model, tiles=True)(draw(blank(width, height), (900, 600, 906, 606), score=score)))
+    def found(width, height, name, score):
+        return len(Detector(model, tiles=True)(draw(blank(width, height), (900, 600, 906, 606), name, score)))
 
-    assert found(1920, 1080, 0.15) and not found(3840, 2160, 0.15) and found(3840, 2160, 0.2)
-    assert not found(1920, 1080, 0.11)  # the class's own threshold still holds
+    assert found(1920, 1080, "smoke", 0.15) and not found(3840, 2160, "smoke", 0.15)
+    assert found(3840, 2160, "smoke", 0.2) and found(3840, 2160, "fire", 0.15)
+    assert not found(1920, 1080, "smoke", 0.11)  # the class's own threshold still holds
 
 
 def test_looking_at_some_tiles_gives_what_all_give(model):

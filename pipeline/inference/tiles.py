@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from pipeline.boxes import Array, Boxes, tile_grid
+from pipeline.data.meanings import Meaning, meaning_of
 from pipeline.inference.predictor import Predictor, require_frame
 from pipeline.inference.seams import is_cut, merge_views, same_thing, windows_around
 
@@ -22,6 +23,7 @@ LONGEST_UNTILED = 1920
 LEAST_SHRINKING = 3  # of the whole view, for `auto`
 MOST_TILE_AREAS = 150  # in a frame; beyond that tiles grow, and are shrunk for the network
 LEAST_PROPOSAL = 0.06
+FLAME_LENIENCE = 2 / 3  # of `least_score`: nearly all false boxes from tiles are smoke
 SMALLEST_WINDOW = 0.7  # of a tile's side, so that small things are enlarged
 MOST_WINDOWS_IN_TURN = 3  # around something that keeps outgrowing its window
 log = logging.getLogger(__name__)
@@ -64,6 +66,7 @@ class Tiled:
         self._mode = mode
         self._max_det = max_det
         self._pool = ThreadPoolExecutor(self.threads)  # so that a lone frame fills the cores; threads start on use
+        self._lenience = np.array([FLAME_LENIENCE if meaning_of(name) is Meaning.FLAME else 1 for name in self.names])
         self._announced = False
 
     def __call__(self, frames: Sequence[Array]) -> list[Boxes]:
@@ -116,6 +119,7 @@ class Tiled:
         proposals = proposals[proposals.scores >= LEAST_PROPOSAL]
         size = (frame.shape[1], frame.shape[0])
         smallest = round(SMALLEST_WINDOW * self._tile_side(frame))
+        least = least_score(frame) * self._lenience
         confirmed = []
         for _ in range(MOST_WINDOWS_IN_TURN):
             if not len(proposals):
@@ -123,7 +127,7 @@ class Tiled:
             windows, window_of = windows_around(proposals.xyxy, size, smallest)
             cut = []
             for index, boxes in enumerate(_boxes_in(self.whole, frame, windows)):
-                again = same_thing(proposals[window_of == index], boxes[boxes.scores >= least_score(frame)])
+                again = same_thing(proposals[window_of == index], boxes[boxes.scores >= least[boxes.classes]])
                 at_edge = is_cut(again.xyxy, windows[index], size)
                 confirmed.append(again[~at_edge])
                 cut.append(again[at_edge])
