@@ -5,7 +5,7 @@ Each command is a function here, such as `pipeline.train(data="data.yaml")`. See
 
 from pipeline.api import collect, compare, crosscheck, demo, detect, evaluate, export, prepare, run, teach, train, watch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 COMMANDS = (
     "demo",
     "run",

@@ -1,7 +1,9 @@
 import re
 import shutil
 
-from helpers import ROOT
+from helpers import ROOT, load
+
+from pipeline.data.scenes import write_scenes
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
@@ -9,9 +11,13 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 def test_the_python_examples_run(demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo.model, "runs/my-run")
+    shutil.copy(demo.weights, "start.pt")
+    write_scenes(tmp_path, {"train": 16, "val": 8, "test": 8}, 128, seed=7)
     shutil.copy(demo.video, "clip.mp4")
     shutil.copy(demo.images / "test0000.jpg", "photo.jpg")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), {})
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), names)
+    assert names["scored"].map50 == load(names["scored"].out / "metrics.json")["protocols"]["coco"]["map50"] > 0.5
     assert len(capsys.readouterr().out.splitlines()) >= 100
 
 
