@@ -28,7 +28,7 @@ def history(out):
 def test_a_teacher_is_learned_from_once_asked_and_leaves_a_plain_checkpoint(cli, tiny, encoder, tmp_path):
     site = [write_image(tmp_path / "site" / f"{number}.jpg") for number in range(3)]
     shutil.copy(min((tiny["data"].parent / "images/val").iterdir()), tmp_path / "site/from val.jpg")
-    keys = tiny | {"teacher": encoder, "unlabelled": tmp_path / "site", "nbs": 8, "warmup_epochs": 0}
+    keys = tiny | {"teacher": encoder, "unlabelled": tmp_path / "site", "nbs": 8, "warmup_epochs": 0, "lr0": 0.002}
     shutil.rmtree(cache_folder("teacher"))
     first = cli("train", **keys | {"epochs": 4})
     losses = [row["train_teacher_loss"] for row in history(first.out)]
@@ -87,6 +87,13 @@ def test_cuda_graphs_train_as_the_eager_step_does(cli, tiny, encoder, cache):
     keys = tiny | {"teacher": encoder, "device": 0, "lr0": 0.0001, "nbs": 8, "epochs": 6, "cache": cache}
     graph, eager = (history(cli("train", **keys, step=step).out)[-1] for step in ("graph", "fixed"))
     assert all(graph[key] == pytest.approx(eager[key], rel=0.1) for key in graph if key.endswith("loss"))
+
+
+def test_a_model_of_ours_is_refined_gently_and_harm_is_noted(cli, tiny):
+    keys = tiny | {"epochs": 1, "nbs": 8}
+    gentle, rough = cli("train", **keys), cli("train", **keys, lr0=0.05)
+    assert history(gentle.out)[0]["lr"] == pytest.approx(0.0002) and "learns gently" in gentle.text
+    assert "learns gently" not in rough.text and "Training made it worse" in rough.text
 
 
 def test_an_option_that_the_fixed_step_lacks_takes_the_ordinary_one(cli, tiny):

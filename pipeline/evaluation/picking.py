@@ -45,7 +45,7 @@ def apart_from(paths: Sequence[Path], others: SeenImages, key: str, what: str) -
     is_readable = fingerprint(paths).readable
     damaged = [path for path, readable in zip(paths, is_readable) if not readable]
     whole = [path for path, readable in zip(paths, is_readable) if readable]
-    is_related = others.has_seen(whole) if whole else []
+    is_related = others.has_seen(whole) if whole else np.zeros(0, bool)
     related = [path for path, relation in zip(whole, is_related) if relation]
     kept = [path for path, relation in zip(whole, is_related) if not relation]
     notes = [

@@ -140,7 +140,7 @@ def train(config: Config, run: Run, check: Check | None = None, second_look: str
     tracker.start(run.record.config)
     for_now = {"step": config.step, "tracker": config.tracker, "log_level": log.getEffectiveLevel()}
     write_document(run.out / job.FILE_NAME, msgspec.structs.replace(work, **for_now))
-    result = _finish(run, _fit(config, run.out, device), device)
+    result = _finish(run, work, _fit(config, run.out, device), device)
     tracker.log({"final/val_map50": result.map50, "final/val_map": result.map}, len(result.history), is_final=True)
     return result
 
@@ -212,7 +212,7 @@ def _fit(config: Config, out: Path, device: str) -> list[Epoch]:
     )
 
 
-def _finish(run: Run, history: list[Epoch], device: str) -> TrainResult:
+def _finish(run: Run, work: job.Job, history: list[Epoch], device: str) -> TrainResult:
     from pipeline.evaluation.calibration import calibrate_checkpoint
     from pipeline.report.plots import training_curves
     from pipeline.report.tables import write_csv
@@ -220,7 +220,18 @@ def _finish(run: Run, history: list[Epoch], device: str) -> TrainResult:
 
     best = run.out / "best.pt"
     imgsz = checkpoints.load(best)[1]["train_args"]["imgsz"]  # as training rounded it
-    chosen = calibrate_checkpoint(best, Data.open(run.out / "data.yaml").read("val"), imgsz, device)
+    val = Data.open(run.out / "data.yaml").read("val")
+    chosen = calibrate_checkpoint(best, val, imgsz, device)
+    if work.refines and work.weights and Path(work.weights).is_file():
+        before = calibrate_checkpoint(Path(work.weights), val, imgsz, device)
+        if before.map50 > chosen.map50 and before.map > chosen.map:
+            log.warning(
+                "Training made it worse: val mAP50 is %.3f, against %.3f for %s. Keep that model, or try more epochs "
+                "or a lower lr0.",
+                chosen.map50,
+                before.map50,
+                work.weights,
+            )
     checkpoints.amend(best, merging=chosen.merging, thresholds=chosen.thresholds)
     columns = list(history[-1])
     write_csv(run.out / HISTORY, columns, [[row.get(key) for key in columns] for row in history])

@@ -41,7 +41,7 @@ def with_fused_steps(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
     """Ultralytics fuses Adam's step only on CUDA."""
     if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
         return optimizer
-    return type(optimizer)([group | {"fused": True} for group in optimizer.param_groups], fused=True)  # type: ignore[call-arg]
+    return type(optimizer)([group | {"fused": True} for group in optimizer.param_groups], fused=True)
 
 
 def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:
@@ -83,7 +83,16 @@ def _run_as_one_operation(block: Any) -> None:
     """The early maps are the largest, and this walks each once where convolution, norm and SiLU would thrice."""
     joined = fuse_conv_bn_eval(block.conv.eval(), block.bn.eval()) if hasattr(block, "bn") else block.conv
     weight = joined.weight.to(torch.bfloat16, memory_format=torch.channels_last)
-    settings = (joined.bias, joined.padding, joined.stride, joined.dilation, joined.groups, "swish", [], "")
+    settings: tuple[Any, ...] = (
+        joined.bias,
+        joined.padding,
+        joined.stride,
+        joined.dilation,
+        joined.groups,
+        "swish",
+        [],
+        "",
+    )
 
     def forward(maps: Tensor) -> Tensor:
         maps = maps.bfloat16().contiguous(memory_format=torch.channels_last)

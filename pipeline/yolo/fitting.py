@@ -20,7 +20,7 @@ from pipeline.model_paths import LESSONS
 from pipeline.yolo import architectures, checkpoints, job, student
 from pipeline.yolo.architectures import Architecture
 from pipeline.yolo.checkpoints import Epoch
-from pipeline.yolo.options import with_effect
+from pipeline.yolo.options import for_refining, with_effect
 from pipeline.yolo.trainer import FireTrainer
 from pipeline.yolo.weights import Start
 
@@ -34,6 +34,7 @@ class Origin:
 
     architecture: Architecture
     weights: Path | None
+    classes: list[str]  # if we trained it, and it keeps its architecture
     seen: SeenImages
     lessons: bytes
 
@@ -66,7 +67,8 @@ def open_start(start: Start, with_teacher: bool) -> Origin:
         lessons = (start.folder / LESSONS).read_bytes()
     if lessons:
         log.info("The lessons that this model was taught carry over, and export applies them.")
-    return Origin(architecture, start.weights, seen, lessons)
+    classes = list(weights.names.values()) if weights and record.history and not start.architecture else []
+    return Origin(architecture, start.weights, classes, seen, lessons)
 
 
 def new_job(
@@ -76,13 +78,15 @@ def new_job(
     images = job.sample(_staged(out, "train"), fraction, seed)
     if not any((out / name.replace("/images/", "/labels/", 1)).with_suffix(".txt").stat().st_size for name in images):
         raise InputError(f"fraction={fraction} leaves no training image with a box. Give a larger one.")
-    if origin.weights and origin.weights.parent.absolute() == out.absolute():
+    is_resumed = origin.weights == out / "last.pt"
+    if is_resumed:
         _require_known(origin.seen, [out / name for name in images], is_all=fraction == 1)
     extra = [str(path.absolute()) for path in unlabelled]
     seen = origin.seen | SeenImages.of_training(out, [out / name for name in images]) | SeenImages.of_paths(unlabelled)
     return job.Job(
         architecture=origin.architecture,
         weights=str(origin.weights) if origin.weights else None,
+        refines=not is_resumed and origin.classes == read_audit(out).classes,
         images=images,
         unlabelled=extra,
         digests=job.digests_of([*images, *extra, *_staged(out, "val")], out),
@@ -111,10 +115,15 @@ def fit(out: Path, device: str, options: Mapping[str, Any], **sizes: int) -> lis
     """
     out = out.absolute()
     last = out / "last.pt"
+    work = job.read_job(out)
+    if work.refines and (gentler := for_refining(options)) != options:
+        options = gentler
+        if RANK in (-1, 0):
+            log.info("The model already knows these classes, so it learns gently: lr0=%g.", options["lr0"])
     overrides: dict[str, Any] = {"cache": "ram", "deterministic": device == "cpu", **sizes}
     overrides |= with_effect(options, len(read_audit(out).classes))
     overrides |= {"data": str(out / "data.yaml"), "save_dir": str(out / SCRATCH), "device": device, "plots": False}
-    overrides |= {"model": str(job.read_job(out).weights or "architecture.yaml"), "fraction": 1.0}
+    overrides |= {"model": work.weights or "architecture.yaml", "fraction": 1.0}
     if overrides.get("amp") == "bf16" and device == "cpu":
         overrides["amp"] = True
     for draft in out.glob(".*.pt.*.part"):  # left by a kill

@@ -22,6 +22,7 @@ class Job(Stored, frozen=True, tag=1, kw_only=True):
 
     architecture: dict[str, Any]  # in Ultralytics' YAML form
     weights: str | None  # the checkpoint that fills its layers
+    refines: bool  # whether that is a model of ours, for the same classes
     images: list[str]  # the labelled ones that are trained on
     unlabelled: list[str]
     digests: dict[str, str]  # of those and of val's

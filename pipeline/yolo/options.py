@@ -27,6 +27,7 @@ INSTEAD = {
 Step = Literal["auto", "ordinary", "fixed", "graph"]
 BEYOND_OUR_BATCHES = ("perspective", "cutmix", "bgr", "multi_scale", "rect")
 BEYOND_THE_FIXED_STEP = (*BEYOND_OUR_BATCHES, "compile", "time")
+REFINING_RATE = 0.0002
 OPTIMIZERS = ("auto", "sgd", "musgd", "adam", "adamw", "adamax", "nadam", "radam", "rmsprop")
 
 
@@ -67,6 +68,13 @@ def check_machine(options: Mapping[str, Any], step: Step, device: str) -> None:
         raise InputError(f"step=graph needs CUDA, and the device is {device}. Give step=fixed.")
     if "," in device and options.get("rect"):
         raise InputError("rect takes no effect on several GPUs.")
+
+
+def for_refining(options: Mapping[str, Any]) -> dict[str, Any]:
+    """For a model that already knows the classes: at the usual rate it would first forget much of that."""
+    if options.keys() & {"optimizer", "lr0"}:
+        return dict(options)
+    return {**options, "lr0": REFINING_RATE}
 
 
 def with_effect(options: Mapping[str, Any], class_count: int) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class _Cache:
         return cv2.resize(self._pictures[index], (side, side), interpolation=cv2.INTER_AREA)
 
     def _file(self, index: int) -> Path:
-        return self._folder / f"{hashlib.sha256(self._input(index)).hexdigest()[:24]}.npy"
+        return self._folder / f"{hashlib.sha256(self._input(index).tobytes()).hexdigest()[:24]}.npy"
 
     @torch.no_grad()
     def _compute(self, indexes: list[int]) -> None:

@@ -14,7 +14,7 @@ from torch import distributed
 from ultralytics.models.yolo.detect import DetectionTrainer, DetectionValidator
 from ultralytics.utils import DEFAULT_CFG, RANK
 from ultralytics.utils.patches import override_configs
-from ultralytics.utils.torch_utils import unwrap_model
+from ultralytics.utils.torch_utils import ModelEMA, unwrap_model
 
 from pipeline.errors import InputError, examples
 from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, patches, student, teacher
@@ -178,7 +178,7 @@ class FireTrainer(DetectionTrainer):
     def resume_training(self, ckpt: Checkpoint | None) -> None:
         model = unwrap_model(self.model)
         with student.detached(model):  # the average is of the detector alone
-            self.ema = type(self.ema)(model)
+            self.ema = ModelEMA(model)
             super().resume_training(ckpt)
         # Ultralytics' average forgets at once for the first thousands of steps, which is all of a short run.
         self.ema.decay = lambda steps: min(1 - 1 / (1 + AVERAGED_SHARE * steps), 0.9999)

@@ -26,7 +26,10 @@ def augmentation_of(options: Any, is_taught: bool) -> Augmentation:
     """From Ultralytics' namespace of options, where `scale` is a reach around 1, or a range."""
     values = {field.name: getattr(options, field.name) for field in fields(Augmentation) if field.name not in TAUGHT}
     scale = options.scale if isinstance(options.scale, list | tuple) else (1 - options.scale, 1 + options.scale)
-    return Augmentation(**values | {"scale": tuple(scale)}, **TAUGHT if is_taught else {})
+    values["scale"] = tuple(scale)
+    if is_taught:
+        values |= TAUGHT
+    return Augmentation(**values)
 
 
 def pictures_of(dataset: Any, unlabelled: list[Path], in_memory: bool) -> Pictures:

@@ -28,7 +28,8 @@ def paint(pictures: Pictures, layout: Layout) -> Array:
                 canvas[y : y + height, x : x + width] = pictures[index]
         cv2.warpAffine(canvas, warps[sample, :2], (side, side), warped[sample], borderValue=(fill,) * 3)
     painted = np.empty_like(warped)
-    for sample, (image, blend) in enumerate(zip(warped, layout.blends.tolist())):
+    for sample, blend in enumerate(layout.blends.tolist()):
+        image: Array = warped[sample]
         if blend:
             image = cv2.addWeighted(image, 1 - blend, warped[layout.partners[sample]], blend, 0)
         if layout.flaws[sample].any():
