@@ -25,9 +25,11 @@ log = logging.getLogger(__name__)
 
 
 class Window:
+    """Get one from `open_window`, and `close` it."""
+
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__],
+            [sys.executable, "-P", "-m", __name__],  # -P: nothing is imported from the working folder
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -94,6 +96,8 @@ def open_window(show: bool | None, by_default: bool) -> Window | None:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # so that nothing that a library prints is taken for an answer
     cv2.namedWindow(TITLE)
     while True:
         pixels, hold = pickle.load(sys.stdin.buffer)  # raises when the parent has gone
@@ -102,8 +106,7 @@ def _serve() -> None:
             cv2.imshow(TITLE, pixels)
             key = cv2.waitKey(HOLD_SECONDS * 1000 if hold else 1) & 0xFF
             goes_on = key not in (ord("q"), ord("Q"), 27) and cv2.getWindowProperty(TITLE, cv2.WND_PROP_VISIBLE) != 0
-        sys.stdout.buffer.write(SHOWN if goes_on else QUIT)
-        sys.stdout.buffer.flush()
+        answers.write(SHOWN if goes_on else QUIT)
 
 
 if __name__ == "__main__":
