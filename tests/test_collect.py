@@ -17,7 +17,7 @@ from pipeline.data.images import read_image, video_of
 from pipeline.video.picking import QUOTAS, Candidate, Picker, thumbnail
 from pipeline.video.writer import VideoWriter
 
-LAMP, FIRE = (20, 20, 40, 40), (200, 120, 216, 136)
+LAMP, FIRE = (22, 26, 30, 34), (196, 116, 204, 124)  # too small to change a thumbnail
 
 
 def scene(seed):
@@ -60,7 +60,7 @@ def test_each_thing_is_picked_once_clean_and_with_its_prelabels(yard):
     assert (yard.looked_at, yard.near_copies) == (50, 48)
     assert [(one.reason, one.frame, one.time) for one in yard.picked] == [("flagged", 40, 20), ("unsure", 20, 10)]
     flagged, unsure = picked_in(yard.out)
-    expected = [[0, 30 / 320, 30 / 240, 20 / 320, 20 / 240], [1, 208 / 320, 128 / 240, 16 / 320, 16 / 240]]
+    expected = [[0, 26 / 320, 30 / 240, 8 / 320, 8 / 240], [1, 200 / 320, 120 / 240, 8 / 320, 8 / 240]]
     np.testing.assert_allclose(prelabels(yard.out, flagged), expected, atol=0.01)
     assert len(prelabels(yard.out, unsure)) == 0
     filmed = draw(draw(scene(0), LAMP, "fire", 0.9), FIRE, "smoke", 0.8)
@@ -148,6 +148,13 @@ def test_a_wrong_source_is_refused_before_any_is_read(cli, model, tmp_path):
     for wrong, problem in (("nowhere", "matches no image"), ("rtsp://127.0.0.1:9/a", "is a camera")):
         result = cli("collect", model=model, source=f"[{video},{wrong}]", code=2)
         assert problem in result.error and not result.out.exists()
+
+
+def test_a_small_fire_that_the_model_misses_is_new_but_another_exposure_is_not():
+    burning = draw(scene(0), (196, 116, 216, 136))
+    picker = Picker(10, None)
+    frames = (scene(0), cv2.convertScaleAbs(scene(0), alpha=0.85), burning)
+    assert [picker.offer(Candidate(0, thumbnail(frame), "varied", Boxes())) for frame in frames] == [True, False, True]
 
 
 def test_a_busy_hour_of_a_fixed_camera_gives_tens_of_frames_in_constant_memory(tmp_path):

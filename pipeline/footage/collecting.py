@@ -26,6 +26,7 @@ from pipeline.video.sources import Source, find_sources
 RECORD = "collect.json"
 UNSURE_FROM = 0.5  # of a class's threshold
 INSIDE_ALARM = 0.3  # a box belongs to an alarm if they share this part of the smaller one
+NO_BOXES = Boxes()
 HEADINGS: dict[Reason, str] = {
     "flagged": "flagged by the model",
     "unsure": "nearly flagged",
@@ -109,17 +110,16 @@ class Collection:
                 yield source
 
     def add(self, sighting: Sighting) -> None:
+        """Sightings come in the order of the footage."""
         self.looked_at += 1
-        boxes = sighting.boxes
-        thresholds = self._thresholds[boxes.classes]
-        labels = boxes[boxes.scores >= thresholds]
-        seen = labels if len(labels) else boxes[boxes.scores >= thresholds * UNSURE_FROM]
-        reason: Reason = "flagged" if len(labels) else "unsure" if len(seen) else "varied"
+        reason, seen = self._reason(sighting.boxes)
+        labels = seen if reason == "flagged" else NO_BOXES
         facts = self._facts(sighting, reason, float(seen.scores.max(initial=0)))
         if sighting.source in self._alarms:
             facts, labels, seen = self._of_alarm(*self._alarms[sighting.source], facts, labels)
         height, width = sighting.pixels.shape[:2]
-        seen = seen.moved_to(seen.xyxy / (width, height, width, height))
+        if len(seen):
+            seen = Boxes(seen.xyxy / (width, height, width, height), seen.classes, seen.scores)
         assert isinstance(sighting.source.address, Path)
         pick = _Pick(self.looked_at, facts, sighting.source.address, labels)
         candidate = Candidate(pick, thumbnail(sighting.pixels), facts.reason, seen)
@@ -127,6 +127,15 @@ class Collection:
             self._picker.offer_frame(candidate, f"{self.looked_at}.jpg", sighting.pixels)
         else:
             self._picker.offer(candidate)
+
+    def _reason(self, boxes: Boxes) -> tuple[Reason, Boxes]:
+        """And the boxes that give it."""
+        thresholds = self._thresholds[boxes.classes]
+        if (flagged := boxes.scores >= thresholds).any():
+            return "flagged", boxes[flagged]
+        if (unsure := boxes.scores >= thresholds * UNSURE_FROM).any():
+            return "unsure", boxes[unsure]
+        return "varied", NO_BOXES
 
     def _facts(self, sighting: Sighting, reason: Reason, score: float) -> Picked:
         name = storable(sighting.source.name)

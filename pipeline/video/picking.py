@@ -23,6 +23,7 @@ SAMPLED_FPS = 2  # of a video; frames that are closer together are nearly always
 QUALITY = 95
 THUMBNAIL = (24, 16)
 NEAR = 8.0  # grey levels, root mean square between thumbnails: above noise and compression, below a passer-by
+NEAR_CELL = 64.0  # the same for any one cell, so that a small fire that the model misses is still new
 UNRELATED = 40.0
 MID_GREY, DARKEST = 110, 30
 SAME_CELL, SAME_VIEW = 16, 0.5  # frames show one view if this part of their thumbnails is within so many grey levels
@@ -40,7 +41,7 @@ class Candidate(Generic[Item]):
 
 def thumbnail(pixels: Array) -> Array:
     """(height, width, 3) uint8 -> a short float32 vector. Sampling before averaging makes any size cost the same."""
-    sampled = cv2.resize(pixels, (THUMBNAIL[0] * 8, THUMBNAIL[1] * 8), interpolation=cv2.INTER_LINEAR)
+    sampled = cv2.resize(pixels, (THUMBNAIL[0] * 6, THUMBNAIL[1] * 6), interpolation=cv2.INTER_LINEAR)
     levels = cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
     # Most of the brightness is evened out: a camera's hunting exposure is nothing new, but dusk is.
     return levels * (MID_GREY / max(float(levels.mean()), DARKEST)) ** 0.75
@@ -81,7 +82,8 @@ class Picker(Generic[Item]):
     def _admit(self, new: Candidate[Item]) -> Candidate[Item] | None:
         """Returns the candidate that is dropped, which may be the new one itself."""
         differences = np.abs(self._thumbnails[: len(self.kept)] - new.thumbnail)
-        distances = np.sqrt(np.einsum("ij,ij->i", differences, differences) / differences.shape[1])
+        overall = np.sqrt(np.einsum("ij,ij->i", differences, differences) / differences.shape[1])
+        distances = np.maximum(overall, differences.max(axis=1) * NEAR / NEAR_CELL)
         novelty = float(distances.min(initial=UNRELATED))
         if near := [row for row in np.argsort(distances) if distances[row] < NEAR]:
             twin = next((row for row in near if _shows_all(self.kept[row], new)), None)
@@ -132,5 +134,7 @@ def _rank(candidate: Candidate[Item]) -> int:
 
 def _shows_all(one: Candidate[Item], other: Candidate[Item]) -> bool:
     """Whether `one` has a box of the same class at the place of each of `other`'s."""
+    if not len(other.boxes):
+        return True
     same_place = pairwise_iou(other.boxes.xyxy, one.boxes.xyxy) >= SAME_THING
     return bool((same_place & (other.boxes.classes[:, None] == one.boxes.classes)).any(axis=1).all())
