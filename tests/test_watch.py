@@ -41,7 +41,7 @@ from watching import (
 )
 
 import pipeline
-from pipeline.alarm import post
+from pipeline.alarm import monitor, post
 from pipeline.alarm.folder import read_alarms
 from pipeline.alarm.recorder import MediaStore
 from pipeline.boxes import Boxes
@@ -235,6 +235,15 @@ def test_a_second_look_that_hangs_holds_up_no_camera_and_no_alarm(model, tmp_pat
     result = pipeline.watch(model=model, source=tmp_path / "videos", out=tmp_path / "out", **QUICK)
     assert sorted(alarm.source for alarm in result.alarms) == ["a.mp4", "b.mp4"]
     assert [camera.state for camera in result.cameras] == ["ended"] * 2
+
+
+@pytest.mark.slow
+def test_a_detector_that_hangs_is_reported(model, tmp_path, monkeypatch):
+    out, find_boxes = tmp_path / "out", monitor.find_boxes
+    monkeypatch.setattr(monitor, "STUCK_SECONDS", 0.2)
+    monkeypatch.setattr(monitor, "find_boxes", lambda *given: wait_for(lambda: kinds(out)) and find_boxes(*given))
+    pipeline.watch(model=model, source=write_video(tmp_path / "a.mp4", lambda now: scene(), 0.5), out=out, **QUICK)
+    assert lines(out / "events.jsonl")[0]["reason"] == "The detector has stopped answering."
 
 
 @pytest.mark.slow

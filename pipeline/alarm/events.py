@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from pipeline.alarm.folder import EVENTS, Event, EventKind, append_line
 from pipeline.alarm.recorder import Pictures
 from pipeline.alarm.sentry import Raised
-from pipeline.data.predictions.lines import storable
 
 Listener = Callable[[Event, bytes | None], None]  # with an alarm's picture, as a JPEG
 TITLES = {
@@ -44,9 +43,9 @@ class EventLog:
         """`fields` are more of the Event's. A full disk is reported, but never keeps an event from the listeners."""
         now = datetime.now().astimezone()
         timestamp = now.isoformat(timespec="milliseconds")
-        event = Event(kind, storable(source), round(time, 3), timestamp, "", uuid.uuid4().hex, **fields)
-        text = storable(_text(event, f"{time:.1f} s in" if self._replaying else f"{now:%Y-%m-%d %H:%M:%S %Z}"))
-        event = replace(event, text=text, content=text, reason=event.reason and storable(event.reason))
+        event = Event(kind, source, round(time, 3), timestamp, "", uuid.uuid4().hex, **fields)
+        text = _text(event, f"{time:.1f} s in" if self._replaying else f"{now:%Y-%m-%d %H:%M:%S %Z}")
+        event = replace(event, text=text, content=text)
         with self._lock:
             self.recent.append(event)
             for listener in self._listeners:

@@ -13,6 +13,7 @@ from pipeline.machine import cpu_count
 from pipeline.video.camera import Arrival, Camera
 
 STOP_PATIENCE = 5.0
+STUCK_SECONDS = 30.0  # for one call of the detector
 
 
 class Monitor:
@@ -44,8 +45,9 @@ class Monitor:
         if self._failure:
             raise self._failure
         done = all(post.is_done() for post in self.posts)
+        stuck = any(post.busy and time.monotonic() - post.served > STUCK_SECONDS for post in self.posts)
         for post in self.posts:
-            post.check()
+            post.check("The detector has stopped answering." if stuck else None)
         return not done
 
     def stop(self) -> None:

@@ -24,7 +24,6 @@ from pipeline.video.camera import Camera
 
 RATE_SECONDS = 5.0
 VETTING_PATIENCE = 8.0  # seconds, after which the detector alone decides
-STUCK_SECONDS = 30.0  # for which a frame may wait for the detector
 log = logging.getLogger(__name__)
 
 
@@ -64,6 +63,8 @@ class Post:
         self._standing: dict[Alarm, str] = {}  # each one's id
         self._condition: EventKind = "camera_up"
         self._problem: str | None = None
+        self._outage: str | None = None
+        self._failure: Exception | None = None
         self._closed = False
         self._skipped = 0
         self._inference_seconds = 0.0
@@ -87,9 +88,12 @@ class Post:
                 self._vetter = threading.Thread(target=self._vet, args=(sighting,), daemon=True)
                 self._vetter.start()
 
-    def check(self) -> None:
-        """Reports what no frame will: a camera that is down, or a second look that hangs."""
+    def check(self, outage: str | None) -> None:
+        """Reports what no frame will: a camera that is down, a second look that hangs, or the detector's `outage`."""
+        if self._failure:
+            raise self._failure
         with self._lock:
+            self._outage = outage
             self._note_condition()
             if self.vetting and self._station.now() - self.vetting.scan.now > VETTING_PATIENCE:
                 log.error("The second look on %s takes too long, so the detector alone decides.", self.name)
@@ -171,8 +175,7 @@ class Post:
 
     def _note_condition(self) -> None:
         condition: EventKind = "camera_up"
-        stuck = self.busy and time.monotonic() - self.served > STUCK_SECONDS
-        if problem := self.camera.trouble() or ("The detector has stopped answering." if stuck else None):
+        if problem := self.camera.trouble() or self._outage:
             condition = "camera_down"
         elif problem := self.camera.blindness():
             condition = "camera_blind"
@@ -199,7 +202,10 @@ class Post:
         return self.sentry.setup.predictor.names
 
     def _vet(self, sighting: Sighting) -> None:
-        self._settle(sighting, self.sentry.vet(sighting))
+        try:
+            self._settle(sighting, self.sentry.vet(sighting))
+        except Exception as error:  # a watch that can't raise its alarms must not seem alive
+            self._failure = error
 
     def _settle(self, sighting: Sighting, findings: dict[Region, Finding]) -> None:
         station, scan = self._station, sighting.scan

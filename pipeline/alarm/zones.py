@@ -10,7 +10,7 @@ from pipeline.boxes import Array, area, intersection, ratio
 from pipeline.stored import Stored, read_document, write_document
 
 MOSTLY = 0.5  # of a box's area, for it to be inside the zones
-MOST_ZONES = 100  # for a camera
+MOST_ZONES = 100  # for a camera: from ignore=, and as many drawn
 
 
 class DrawnZones(Stored, frozen=True, tag=1):

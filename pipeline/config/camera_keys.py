@@ -11,10 +11,12 @@ from msgspec import Meta
 from pipeline.alarm.rule import Policy
 from pipeline.alarm.sentry import CameraSetup
 from pipeline.alarm.zones import MOST_ZONES, is_zone
+from pipeline.boxes import Array
 from pipeline.config.hints import Location, Overlap, Seconds, Share, Switch
 from pipeline.config.keys import FireKeys, SecondLookKeys
 from pipeline.config.model_keys import DetectorKeys
 from pipeline.data.classes import fire_classes
+from pipeline.data.predictions.lines import storable
 from pipeline.errors import InputError, examples
 from pipeline.inference.second_look import Judge
 from pipeline.video.sources import Source, find_sources
@@ -92,10 +94,12 @@ class CameraKeys(DetectorKeys, FireKeys, SecondLookKeys):
         keys = [self._for_camera(index, camera) for index, (_, camera) in enumerate(sources)]
         judges = [shared.with_conf(own.thresholds(model.names)) for own in keys]
         policies = []
+        firm: dict[object, Array] = {}  # by the user's thresholds, which most cameras share
         for own, judge in zip(keys, judges):
             candidates = np.where(alarming, [judge.candidate_conf[name] for name in model.names], np.inf)
-            firm = own.detector().thresholds
-            policies.append(Policy(candidates, own.persist, own.keep, own.clear_after, own.cooldown, firm))
+            if (given := (own.conf, *own.class_conf)) not in firm:
+                firm[given] = own.detector().thresholds
+            policies.append(Policy(candidates, own.persist, own.keep, own.clear_after, own.cooldown, firm[given]))
         detector = self.detector(min(float(policy.thresholds.min() * policy.keep) for policy in policies))
         setups = [
             CameraSetup(
@@ -118,6 +122,8 @@ class CameraKeys(DetectorKeys, FireKeys, SecondLookKeys):
         own = {key.name: value for key in fields(camera) if (value := getattr(camera, key.name)) is not None}
         own = {key: value for key, value in own.items() if key not in ("name", "source")}
         own["ignore"] = [zone[:4] for zone in self.ignore if zone[4:] in ([], [index])] + (camera.ignore or [])
+        if len(own["ignore"]) > MOST_ZONES:
+            raise InputError(f"ignore: {len(own['ignore'])} zones for one camera is over the limit of {MOST_ZONES}.")
         # A camera's one threshold must not lose to those that all cameras have for a class.
         inherited = self.class_conf if camera.conf is None else []
         own["class_conf"] = inherited + (camera.class_conf or [])
@@ -125,8 +131,6 @@ class CameraKeys(DetectorKeys, FireKeys, SecondLookKeys):
 
 
 def _check_zones(zones: list[list[float]], key: str, lengths: tuple[int, ...]) -> None:
-    if len(zones) > MOST_ZONES * 10:
-        raise InputError(f"{key}: {len(zones)} zones is over the limit of {MOST_ZONES * 10}.")
     for zone in zones:
         if len(zone) not in lengths or not is_zone(zone[:4]):
             raise InputError(f"{key}: {zone} is not x1,y1,x2,y2 in shares of the frame, from 0 to 1.")
@@ -144,7 +148,7 @@ def _moving(text: str, verify_tls: str) -> list[Source]:
 
 def _names(sources: list[tuple[Source, NamedCamera]]) -> list[str]:
     """Two addresses that differ only in a secret look alike, so their place in the list tells them apart."""
-    names = [camera.name or source.name for source, camera in sources]
+    names = [storable(camera.name or source.name) for source, camera in sources]
     counts = Counter(names)
     return [
         f"{name} ({index})" if counts[name] > 1 and not camera.name else name

@@ -85,8 +85,9 @@ class Outbox:
         return letter.path is not None
 
     def status(self) -> NotifierStatus:
-        problem = self.channel.trouble() or self._problem
-        return NotifierStatus(self.channel.name, len(self._waiting), self._delivered, self._refused, problem)
+        with self._changed:
+            problem = self.channel.trouble() or self._problem
+            return NotifierStatus(self.channel.name, len(self._waiting), self._delivered, self._refused, problem)
 
     def _deliver(self) -> None:
         pause = FIRST_PAUSE
@@ -95,7 +96,6 @@ class Outbox:
                 self.channel.send(letter.event, self._picture(letter))
             except Refused as error:
                 log.error("An event was refused by %s: %s.", self.channel.name, error)
-                self._refused += 1
                 self._finish(letter, str(error))
             except Unanswered as error:
                 letter.not_before = time.monotonic() + min(FIRST_REPEAT * 2**letter.repeats, LONGEST_WAIT)
@@ -110,7 +110,6 @@ class Outbox:
                 self._closing.wait(LONGEST_PAUSE)
             else:
                 pause = FIRST_PAUSE
-                self._delivered += 1
                 self._finish(letter, None)
 
     def _next(self) -> Letter | None:
@@ -135,13 +134,17 @@ class Outbox:
             self._problem = problem
             self._changed.notify_all()
 
-    def _finish(self, letter: Letter, problem: str | None) -> None:
+    def _finish(self, letter: Letter, refusal: str | None) -> None:
         if letter.path:
             with suppress(OSError):
                 letter.path.with_suffix(".jpg").unlink(missing_ok=True)
                 letter.path.unlink()
         with self._changed:
-            self._problem = problem
+            if refusal:
+                self._refused += 1
+            else:
+                self._delivered += 1
+            self._problem = refusal
             self._waiting.remove(letter)
             self._changed.notify_all()
 
