@@ -96,7 +96,7 @@ def test_the_headline_and_the_minimum_leave_leaked_images_out(scored, site, tmp_
 def test_a_split_that_all_leaks_can_not_be_measured(cli, scored, site, tmp_path):
     model = having_seen(tmp_path / "model", site.data.parent.glob("images/test/*"))
     result = cli("evaluate", model=model, data=site.data, min_map=0.1, code=1)
-    assert "can't be measured" in result.error and "mAP can't be measured: only 0 test images" in result.text
+    assert "can't be measured" in result.error and "mAP can't be measured: 40 of the 40 test images" in result.text
     assert "can&#39;t be measured</b>" in (result.out / "report.html").read_text()
     assert load(result.out / "metrics.json")["protocols"]["coco"]["map"] > 0.9
     split = cli(*next(line.split()[1:] for line in result.text.splitlines() if "firesight prepare" in line))

@@ -73,7 +73,7 @@ def _for_trust(evaluation: Evaluation, context: Context) -> Iterator[NextStep]:
         )
     elif context.means.has_train and all(evaluation.scored.labels.paths):
         data = asked.keys.get("data") or asked.keys["labels"]
-        why += " Then train on the data.yaml that this writes."
+        why += " Then train anew on the data.yaml that this writes. This model needs images that it hasn't seen."
         yield NextStep("Make a clean split", why, asked.other("prepare", data=data, resplit=True))
 
 

@@ -123,7 +123,8 @@ def headline(metrics: Metrics) -> str:
     published = f"With the leaked ones, on all {metrics.images}: {_scores(metrics.protocols, None)}."
     remaining = metrics.leaks.remaining_images
     if not metrics.clean_protocols:
-        return f"mAP can't be measured: only {remaining} {images} don't leak from training. {published}"
+        leaked = f"{metrics.leaks.leaked_images} of the {metrics.images} {images} leak from training"
+        return f"mAP can't be measured: {leaked}. {published}"
     clean = _scores(metrics.clean_protocols, metrics.clean_intervals)
     return f"On the {remaining} {images} that don't leak from training: {clean}. {published}"
 
@@ -179,7 +180,9 @@ def fires_caught(metrics: Metrics, aims: Aims) -> Statement:
 def false_alarms(metrics: Metrics, aims: Aims) -> Statement:
     share = metrics.rates.false_alarms
     if not share:
-        return Statement("False alarms are unmeasured: there are no fire-free images. Add some with negatives=.", "bad")
+        return Statement(
+            "False alarms are unmeasured: no image that counts is fire-free. Add some with negatives=.", "bad"
+        )
     text = f"Fire-free images that are flagged: {_with_interval(share)}"
     negatives = metrics.operating_point.false_alarms_by_source.get("negatives")
     if negatives and negatives.total < share.total:
