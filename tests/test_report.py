@@ -138,11 +138,13 @@ def test_a_fire_that_counts_as_fire_free_is_exported_for_relabelling(cli, site, 
 def test_the_suggested_commands_work_as_typed(cli, site, evaluated):
     saved = cli("evaluate", labels=site.data, predictions=evaluated, rename="{smoke:dark smoke}").out
     alone = cli("evaluate", model=site.model, negatives=f'["{site.negatives}","{site.negatives / "lamp0.png"}"]').out
-    commands = [*suggested(evaluated), *suggested(saved), *suggested(alone)]
-    names = {command.split()[1] for command in commands}
-    assert len(commands) >= 10 and names == {"evaluate", "export", "detect", "collect"}
-    for command in commands:
-        if " export " not in command:  # that needs a real network: see below
+    loose = cli("evaluate", model=site.model, data=site.data, split="val").out
+    strict = cli("evaluate", model=site.model, data=site.data, conf=0.93).out
+    commands = {command for out in (evaluated, saved, alone, loose, strict) for command in suggested(out)}
+    for step in ("split=val", "false_alarm_budget=", "target_recall=", "table=", "iou=", " detect ", " collect "):
+        assert any(step in command for command in commands), step
+    for command in sorted(commands):
+        if command.split()[1] not in ("run", "export", "crosscheck"):  # those need a real network: see below
             typed(cli, f"{command} report=false" if " evaluate " in command else command)
 
 

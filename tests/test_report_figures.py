@@ -126,7 +126,7 @@ def test_thresholds_are_chosen_on_val_and_used_by_detect(cli, scored, site, rule
     on_val = scored(model=on_test.out, split="val").metrics
     assert chosen == on_val["thresholds"] and chosen["chosen_on"] == "val" and chosen["per_class"] != THRESHOLDS
     caught, false = counts(on_val["operating_point"])
-    assert caught == (18, 30) if "target_recall" in rule else false == (0, 10)
+    assert (caught[0], false[0]) == ((18, 0) if "target_recall" in rule else (23, 0))
     assert Detector(on_test.out).thresholds.tolist() == list(chosen["per_class"].values())
     found = cli("detect", model=on_test.out, source=site.data.parent / "images/test", save=False).out
     images = on_test.metrics["operating_point"]["images"]

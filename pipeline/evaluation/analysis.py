@@ -15,8 +15,11 @@ from pipeline.metrics.protocols import named_protocol
 
 def analysed(evaluation: Evaluation) -> tuple[Evaluation, Mistakes]:
     """With those added to its metrics. It must have been scored by COCO."""
-    scored, settings, coco = evaluation.scored, evaluation.settings, evaluation.scores["coco"]
-    labels, found = scored.labels, evaluation.metrics.leaks
+    scored = evaluation.scored
+    settings = evaluation.settings
+    coco = evaluation.scores["coco"]
+    labels = scored.labels
+    found = evaluation.metrics.leaks
     if clean := without_leaks(scored):
         found = msgspec.structs.replace(found, intervals_without=intervals(clean, evaluation.clean_scores["coco"]))
     mistakes = find_mistakes(labels.boxes, scored.predictions, coco.matches)

@@ -83,7 +83,8 @@ class Compared:
 
 def compare(runs: Sequence[Evaluated], classes: Averaged | None) -> Compared:
     """By default, classes are averaged as they were in the runs."""
-    names, whole = [run.name for run in runs], aligned(runs)
+    names = [run.name for run in runs]
+    whole = aligned(runs)
     shared = shared_images(runs, whole[0])
     notes = list(shared.notes)
     averaged = {run.metrics.classes for run in runs}
@@ -184,7 +185,8 @@ def _difference(a: float, b: float, bounds: Interval, if_higher: str, if_lower: 
 
 def _facts(metrics: Metrics) -> dict[str, str]:
     """What a run is known to have been made with."""
-    model, thresholds = metrics.model, metrics.operating_point.per_class
+    model = metrics.model
+    thresholds = metrics.operating_point.per_class
     facts = {"model": f"weights {model.sha256[:8]}" if model else "saved predictions"}
     if model:
         known = {"imgsz": model.imgsz, "runtime": model.runtime, "box merging": model.merging, "tiles": model.tiles}

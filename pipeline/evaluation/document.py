@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from pipeline.boxes import Array
+from pipeline.errors import CheckFailed
 from pipeline.metrics import Score
 from pipeline.metrics.explain import Step
 from pipeline.metrics.intervals import share_interval
@@ -180,6 +181,19 @@ class Metrics(Stored, frozen=True, tag=1, kw_only=True, omit_defaults=True):
         """COCO's `map50`, `map` or another, without leaked images."""
         coco = self.clean_protocols.get("coco")
         return coco.figure(key) if coco else None
+
+    def require(self, key: Literal["map", "map50"], least: float | None) -> None:
+        """Raises CheckFailed unless the clean figure reaches `least`."""
+        if least is None:
+            return
+        title = "mAP50" if key == "map50" else "mAP50-95"
+        leaked = self.leaks.leaked_images
+        if not self.clean_protocols:
+            images = f"{leaked} of the {self.images} images leak from training"
+            raise CheckFailed(f"{title} can't be measured, since {images}, so min_{key}={least} isn't met.")
+        if (value := self.clean_figure(key) or 0) < least:
+            without = f" without the {leaked} leaked images" if leaked else ""
+            raise CheckFailed(f"{title} is {value:.4f}{without}, below min_{key}={least}.")
 
     @property
     def rates(self) -> Rates:

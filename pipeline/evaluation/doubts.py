@@ -11,7 +11,9 @@ from pipeline.metrics.errors import BACKGROUND, BACKGROUND_IOU, WRONG_CLASS, Mis
 from pipeline.metrics.matching import TRUE_POSITIVE
 from pipeline.metrics.overlaps import find_overlaps
 
-MOST_FIRE_FREE, MOST_UNLABELLED, MOST_UNSEEN = 50, 12, 6
+MOST_FIRE_FREE = 50
+MOST_UNLABELLED = 12
+MOST_UNSEEN = 6
 FEWEST_EXAMPLES = 10  # with fewer true ones, a score says nothing
 ABOVE_FIRES = 0.05  # a flagged fire-free image is doubted if it outscores this share of the images with fire
 ABOVE_TRUE_BOXES = 0.75  # and a false box if it outscores this share of its class's true ones
@@ -47,7 +49,9 @@ def doubtful_labels(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]:
 
 def unlabelled_fires(evaluation: Evaluation) -> list[Doubt]:
     """The dataset's false alarms that score as its fires do."""
-    images, alarms, scored = evaluation.images, evaluation.alarms, evaluation.scored
+    images = evaluation.images
+    alarms = evaluation.alarms
+    scored = evaluation.scored
     if images.burning.sum() < FEWEST_EXAMPLES:
         return []
     bar = np.quantile(alarms.scores[images.burning], ABOVE_FIRES, method="higher")
@@ -60,7 +64,8 @@ def unlabelled_fires(evaluation: Evaluation) -> list[Doubt]:
 
 
 def _unlabelled_boxes(evaluation: Evaluation, mistakes: Mistakes) -> list[Doubt]:
-    matches, scored = evaluation.scores["coco"].matches, evaluation.scored
+    matches = evaluation.scores["coco"].matches
+    scored = evaluation.scored
     scores = scored.predictions.scores[matches.order]
     firmness = _firmness(evaluation, scores)
     ranks = np.flatnonzero(np.isin(mistakes.kinds, (BACKGROUND, WRONG_CLASS)) & (firmness >= ABOVE_TRUE_BOXES))
@@ -89,8 +94,10 @@ def _firmness(evaluation: Evaluation, ranked_scores: Array) -> Array:
 
 def _unseen_labels(evaluation: Evaluation) -> list[Doubt]:
     """Large labels that no box of any class or confidence comes near. A small one is more likely just missed."""
-    labels, predictions = evaluation.scored.labels, evaluation.scored.predictions
-    boxes, matches = labels.boxes, evaluation.scores["coco"].matches
+    labels = evaluation.scored.labels
+    predictions = evaluation.scored.predictions
+    boxes = labels.boxes
+    matches = evaluation.scores["coco"].matches
     rule = matches.protocol.matching
     unseen = matches.counted[0].copy()
     unseen[find_overlaps(boxes, predictions, boxes.images, predictions.images, BACKGROUND_IOU, rule).labels] = False

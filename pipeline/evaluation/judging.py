@@ -41,7 +41,8 @@ def decide(judge: Judge, paths: Sequence[Path], boxes: Boxes) -> Decisions:
     else:
         verdicts = list(map(verdict, items))
     rows = [-1 if one.box is None else own[one.box] for one, (_, own) in zip(verdicts, items)]
-    scores, flagged = np.array([one.score for one in verdicts]), np.array([one.flagged for one in verdicts], bool)
+    scores = np.array([one.score for one in verdicts])
+    flagged = np.array([one.flagged for one in verdicts], bool)
     return Decisions(scores, flagged, judge.threshold, np.array(rows, np.int64))
 
 
@@ -55,7 +56,8 @@ def with_new_thresholds(
     }
     words = rule_in_words(burning, rule.target_recall, rule.false_alarm_budget)
     if given is not None:
-        chosen, words = {next(iter(scores)): given}, "as given"
+        chosen = {next(iter(scores)): given}
+        words = "as given"
     fields = {"second_look": "combined", "detector": "alone"}
     changes = {fields[way]: operating_at(threshold, scores[way], burning) for way, threshold in chosen.items()}
     return msgspec.structs.replace(record, rule=words, **changes)

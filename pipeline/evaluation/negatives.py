@@ -28,7 +28,8 @@ def unseen_negatives(
         if len(damaged) == len(paths):
             raise InputError(f"No negative can be read: {examples(damaged)}. Each is cut short, or not an image.")
         notes.append(f"{len(damaged)} of the negatives can't be read, so they are left out: {examples(damaged)}.")
-        paths, prints = list(compress(paths, prints.readable)), prints[prints.readable]
+        paths = list(compress(paths, prints.readable))
+        prints = prints[prints.readable]
     seen = seen_among(paths, model.seen, model_path)
     if seen.all():
         raise InputError(

@@ -33,7 +33,8 @@ class Evaluated:
         scored = Scored.load(folder)
         metrics = read_document(folder / document.FILE_NAME, Metrics)
         alarming = np.isin(scored.labels.names, metrics.operating_point.fire_classes)
-        images, flagged = Images.of(scored, alarming), scored.flagged
+        images = Images.of(scored, alarming)
+        flagged = scored.flagged
         if flagged is None:
             flagged = by_boxes(scored.predictions, len(images), thresholds_of(metrics, scored), alarming).flagged
         return cls(name, folder, metrics, scored, images, flagged)

@@ -27,7 +27,8 @@ class Images:
 
     @classmethod
     def of(cls, scored: Scored, alarming: Array) -> "Images":
-        labels, negatives = scored.labels, scored.negatives
+        labels = scored.labels
+        negatives = scored.negatives
         count = len(labels) + len(negatives)
         leaked = np.zeros(count, bool)
         if scored.leaked is not None:
@@ -116,7 +117,9 @@ def operating_point(
     scored: Scored, matches: Matches, thresholds: Array, alarming: Array, images: Images, decisions: Decisions
 ) -> OperatingPoint:
     """`thresholds` and `alarming` are by class, and `matches` by COCO's rules."""
-    names, flagged, burning = scored.labels.names, decisions.flagged, images.burning
+    names = scored.labels.names
+    flagged = decisions.flagged
+    burning = images.burning
     counts = operating.box_counts(matches, scored.predictions.scores, thresholds[:, None])
     columns = [counts.tp, counts.fp, counts.fn, counts.precision, counts.recall, counts.f1]
     rows = zip(thresholds.tolist(), *(column[:, 0].tolist() for column in columns))

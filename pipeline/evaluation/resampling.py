@@ -17,7 +17,8 @@ def resampled(scored: Scored, coco: Score, groups: Array | None = None) -> dict[
 
     Runs that are given the same `groups` get the same resamples.
     """
-    labels, labelled = scored.labels.boxes, coco.matches.label_counts[0] > 0
+    labels = scored.labels.boxes
+    labelled = coco.matches.label_counts[0] > 0
     if len(np.unique(scored.groups)) < FEWEST_GROUPS or not labelled.any():
         return {"map50": np.zeros(0), "map": np.zeros(0)}
     if groups is None:

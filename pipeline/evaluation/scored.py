@@ -15,7 +15,8 @@ from pipeline.data.labelset import LabelSet
 from pipeline.errors import InputError
 from pipeline.stored import Stored, require_version
 
-FILE_NAME, VERSION = "scored.npz", 1
+FILE_NAME = "scored.npz"
+VERSION = 1
 _LABEL_COLUMNS = tuple(column.name for column in fields(Boxes))
 _PREDICTION_COLUMNS = ("xyxy", "classes", "scores", "images", "box_area")
 
@@ -47,7 +48,8 @@ class Scored(Stored, frozen=True, tag=VERSION):
         return Scored(self.labels.take(images), self.predictions.of_images(images), self.groups[images])
 
     def save(self, folder: Path) -> None:
-        labels, negatives = self.labels, self.negatives
+        labels = self.labels
+        negatives = self.negatives
         known = {"leaked": self.leaked, "flagged": self.flagged}
         arrays: dict[str, Any] = {
             "version": VERSION,
@@ -86,7 +88,8 @@ class Scored(Stored, frozen=True, tag=VERSION):
     @classmethod
     def _from_arrays(cls, arrays: Mapping[str, Array]) -> Scored:
         boxes = Boxes(**{name: arrays[f"label_{name}"] for name in _LABEL_COLUMNS})
-        files, names = arrays["files"].tolist(), arrays["names"].tolist()
+        files = arrays["files"].tolist()
+        names = arrays["names"].tolist()
         labels = LabelSet(files, _as_paths(arrays["paths"]), arrays["sizes"], names, boxes)
         negatives = Negatives()
         if "negative_files" in arrays:

@@ -66,7 +66,9 @@ class Evaluation:
 
 
 def assess(inputs: Inputs, found: leaks.Leaks, split: str, settings: Settings) -> Evaluation:
-    labels, predictions, alarming = inputs.labels, inputs.predictions, settings.alarming
+    labels = inputs.labels
+    predictions = inputs.predictions
+    alarming = settings.alarming
     scored = Scored(labels, predictions, found.groups, found.leaked, inputs.negatives)
     scores = settings.score(scored)
     clean = without_leaks(scored)
@@ -133,7 +135,8 @@ def _thresholds(inputs: Inputs, matches: Matches, settings: Settings) -> Thresho
 
 def _notes(scored: Scored, classes: Averaged) -> list[str]:
     notes = []
-    labels, predictions = scored.labels, scored.predictions
+    labels = scored.labels
+    predictions = scored.predictions
     if len(predictions) and (predictions.scores.min() < 0 or predictions.scores.max() > 1):
         notes.append("Some confidences are outside 0 to 1. AP holds, but figures against confidence don't.")
     unlabelled = np.setdiff1d(np.flatnonzero(np.bincount(predictions.classes)), labels.boxes.classes)

@@ -55,16 +55,21 @@ class Trial:
     def __init__(
         self, detector: Detector, data: Data | None, split: str, labels: LabelSet, renames: Renames, choices: Choices
     ) -> None:
-        self.detector, self.model = detector, detector.model
-        self.data, self.split, self.labels = data, split, labels
-        self.renames, self.choices = renames, choices
+        self.detector = detector
+        self.model = detector.model
+        self.data = data
+        self.split = split
+        self.labels = labels
+        self.renames = renames
+        self.choices = choices
         self.names = joined_labels(labels, self.model.names, renames).names
         self.val = None
         if data and "val" in data.splits and self._chooses_anew():
             self.val = labels if split == "val" else data.read("val")
         if data is None and not choices.rule.is_default:
             raise InputError("target_recall= and false_alarm_budget= choose on a dataset's val split. Give data=.")
-        self._check_rule(choices.rule, self.val or labels)
+        basis = joined_labels(self.val or labels, self.model.names, renames)
+        choices.rule.check(basis, "val" if self.val else SCORED_IMAGES)
 
         places = ClassMap.between(self.model.names, self.names, renames).places
         given = for_model(Thresholds("", None, dict(choices.given_thresholds)), self.model.names, self.names, renames)
@@ -80,7 +85,8 @@ class Trial:
 
     def run(self, model_path: Path, negatives: Negatives, shards: Sequence[Path], out: Path) -> Inputs:
         """`shards` are the files of predictions that a launcher's jobs wrote, if any did."""
-        own_names, labels = self.model.names, self.labels
+        own_names = self.model.names
+        labels = self.labels
         if shards:
             found = join_lines(list(shards), labels)
             boxes = ClassMap.between(found.names, own_names).apply(found.boxes)
@@ -127,9 +133,11 @@ class Trial:
             try:
                 basis = self.val or self.data.read("val")
             except InputError:  # val played no part in this evaluation, so it mustn't stop the report
-                basis, splits = basis.take(np.arange(0)), ()
+                basis = basis.take(np.arange(0))
+                splits = ()
         burning = self._burning(basis)
-        record, checkpoint = self.judge.record, not self.model.is_standard_onnx
+        record = self.judge.record
+        checkpoint = not self.model.is_standard_onnx
         return Means(
             has_train="train" in splits,
             has_val="val" in splits,
@@ -140,9 +148,6 @@ class Trial:
             can_export=checkpoint and "train" in splits and "val" in splits,
             teachable=bool(record and record.teachable),
         )
-
-    def _check_rule(self, rule: Rule, labels: LabelSet) -> None:
-        rule.check(joined_labels(labels, self.model.names, self.renames), "val" if self.val else SCORED_IMAGES)
 
     def _burning(self, labels: LabelSet) -> Array:
         boxes = in_classes(labels.boxes, labels.names, self.names, self.renames)
@@ -171,8 +176,11 @@ class Trial:
         self, scored_boxes: Boxes, thresholds: Thresholds, ways: dict[Way, Judge], out: Path
     ) -> tuple[Thresholds, dict[Way, Judge]]:
         """New thresholds, on val if there is one. Unless they flatter, a copy of the model is written with them."""
-        rule, given, model = self.choices.rule, self.choices.alarm_threshold, self.model
-        labels, boxes = self.val or self.labels, scored_boxes
+        rule = self.choices.rule
+        given = self.choices.alarm_threshold
+        model = self.model
+        labels = self.val or self.labels
+        boxes = scored_boxes
         if labels is not self.labels:
             boxes = predict(self.detector, labels.image_paths(), "Val")
         if labels and (given is None or not self._suits_stored()):

@@ -76,7 +76,8 @@ class Sampled:
 
     def _hits_short_of(self, label_counts: Array) -> Array:
         """How many of the first true positives leave recall short of each point, compared as floats are."""
-        recalls, labels = np.array(self.recalls), np.maximum(label_counts, 1)[:, None]
+        recalls = np.array(self.recalls)
+        labels = np.maximum(label_counts, 1)[:, None]
         short = np.less_equal if self.beyond else np.less
         count = np.maximum(np.floor(recalls * labels).astype(np.int64) - 1, 0)
         for _ in range(2):

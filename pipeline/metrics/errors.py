@@ -24,7 +24,10 @@ class Mistakes:
 
 
 def find_mistakes(labels: Boxes, predictions: Boxes, matches: Matches) -> Mistakes:
-    ranked, verdicts, found = predictions[matches.order], matches.verdicts(), matches.found_labels()
+    """At the protocol's first IoU. Costs are in the mean over labelled classes, and NaN if there are none."""
+    ranked = predictions[matches.order]
+    verdicts = matches.verdicts()
+    found = matches.found_labels()
     unfound = matches.counted[0].copy()
     unfound[found[found >= 0]] = False
     kinds, targets = _classify(labels, ranked, matches)
@@ -38,13 +41,17 @@ def find_mistakes(labels: Boxes, predictions: Boxes, matches: Matches) -> Mistak
     label_counts = matches.label_counts[0]
 
     def mean_ap(fixed: int | None) -> float:
-        hit, classes = verdicts == TRUE_POSITIVE, ranked.classes.copy()
+        hit = verdicts == TRUE_POSITIVE
+        classes = ranked.classes.copy()
         mended = fixable[kinds[fixable] == fixed]
-        hit[mended], classes[mended] = True, labels.classes[targets[mended]]
+        hit[mended] = True
+        classes[mended] = labels.classes[targets[mended]]
         rows = np.flatnonzero(hit | ((verdicts == FALSE_POSITIVE) & (kinds != fixed)))
         rows = rows[order_by_score(classes[rows], ranked.scores[rows])]
         per_class = np.split(hit[rows], np.searchsorted(classes[rows], np.arange(1, len(label_counts))))
-        counts = label_counts - (fixed == MISSED) * np.bincount(labels.classes[unfound], minlength=len(label_counts))
+        counts = label_counts
+        if fixed == MISSED:
+            counts = counts - np.bincount(labels.classes[unfound], minlength=len(counts))
         ap = matches.protocol.integration(Curves.from_verdicts(per_class, counts))
         return defined_mean(ap[label_counts > 0])
 
@@ -57,18 +64,21 @@ def find_mistakes(labels: Boxes, predictions: Boxes, matches: Matches) -> Mistak
 
 def _classify(labels: Boxes, ranked: Boxes, matches: Matches) -> tuple[Array, Array]:
     """Each false positive's kind, and the label that a wrong class or poor box was aiming at."""
-    protocol, false = matches.protocol, matches.verdicts() == FALSE_POSITIVE
+    protocol = matches.protocol
+    false = matches.verdicts() == FALSE_POSITIVE
     pairs = find_overlaps(labels, ranked, labels.images, ranked.images, BACKGROUND_IOU, protocol.matching)
     pairs = pairs.where(false[pairs.predictions] & matches.counted[0][pairs.labels])
     same = labels.classes[pairs.labels] == ranked.classes[pairs.predictions]
     own, other = best_overlaps(pairs.where(same)), best_overlaps(pairs.where(~same))
     enough = protocol.thresholds[0]
-    kinds, targets = np.where(false, BACKGROUND, -1), np.full(len(ranked), -1)
+    kinds = np.where(false, BACKGROUND, -1)
+    targets = np.full(len(ranked), -1)
     # Later rules overrule earlier ones.
     kinds[other.predictions] = BOTH
     kinds[own.predictions] = DUPLICATE
     for kind, aimed in ((WRONG_CLASS, other.where(other.iou >= enough)), (POOR_BOX, own.where(own.iou <= enough))):
-        kinds[aimed.predictions], targets[aimed.predictions] = kind, aimed.labels
+        kinds[aimed.predictions] = kind
+        targets[aimed.predictions] = aimed.labels
     return kinds, targets
 
 

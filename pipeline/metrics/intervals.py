@@ -61,7 +61,8 @@ def resampled_map(
         draws = np.random.default_rng([seed, first]).integers(group_count, size=(count, group_count))
         weights = np.array([np.bincount(row, minlength=group_count) for row in draws], np.int32)
         by_group = np.ascontiguousarray(weights.T, np.float32)
-        total, present = np.zeros((count, len(verdicts))), np.zeros((count, 1))
+        total = np.zeros((count, len(verdicts)))
+        present = np.zeros((count, 1))
         for one_class in classes:
             curves = one_class.resampled(weights, by_group)
             total += matches.protocol.integration(curves).reshape(len(verdicts), count).T
@@ -81,7 +82,8 @@ class _ClassCurves:
         matched = np.flatnonzero(verdicts.any(axis=0))
         ends = np.append(0, matched + 1)
         self.runs = csr_array((np.ones(ends[-1], np.float32), groups[: ends[-1]], ends), (len(matched), group_count))
-        self.groups, self.label_groups = groups[matched], label_groups
+        self.groups = groups[matched]
+        self.label_groups = label_groups
         self.hits = [np.flatnonzero(row == TRUE_POSITIVE) for row in verdicts[:, matched]]
         self.ignored = [np.flatnonzero(row == IGNORED) for row in verdicts[:, matched]]
 

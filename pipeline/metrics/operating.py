@@ -57,7 +57,8 @@ def count_at_least(scores: Array, thresholds: Array) -> Array:
 
 def box_counts(matches: Matches, scores: Array, thresholds: Array) -> Counts:
     """Boxes at the protocol's first IoU. `thresholds` is (classes, K), and so is each count."""
-    verdicts, ranked = matches.verdicts(), scores[matches.order]
+    verdicts = matches.verdicts()
+    ranked = scores[matches.order]
     tp, fp = np.zeros((2, *thresholds.shape), np.int64)
     for index, row in enumerate(thresholds):
         ranks = matches.of_class(index)
@@ -126,7 +127,8 @@ def best_f1_threshold(scores: Array, hit: Array, label_count: int) -> float:
 
 def best_f1_thresholds(matches: Matches, scores: Array) -> Array:
     """(classes,) each one's `best_f1_threshold`, at the protocol's first IoU."""
-    verdicts, ranked = matches.verdicts(), scores[matches.order]
+    verdicts = matches.verdicts()
+    ranked = scores[matches.order]
     thresholds = []
     for index, label_count in enumerate(matches.label_counts[0]):
         ranks = matches.of_class(index)

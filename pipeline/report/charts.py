@@ -27,10 +27,14 @@ from pipeline.report.pages import SavedPlot, embedded
 from pipeline.report.tables import Table
 
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-GREY, FAINT = "#666666", "#d0d0d0"
-DPI, MOST_POINTS = 300, 600
-# In inches: the figure's width, the chart's place in it, and a row of the legend.
-WIDTH, LEFT, CHART_WIDTH, CHART_HEIGHT, ABOVE, BELOW, ROW = 4.2, 0.55, 3.5, 2.4, 0.5, 0.5, 0.18
+GREY = "#666666"
+FAINT = "#d0d0d0"
+DPI = 300
+MOST_POINTS = 600
+WIDTH = 4.2  # of the figure; all these are in inches
+CHART_WIDTH, CHART_HEIGHT = 3.5, 2.4
+LEFT, ABOVE, BELOW = 0.55, 0.5, 0.5  # the chart's margins
+ROW = 0.18  # of the legend
 STYLE: Any = {
     "text.parse_math": False,  # a class name with dollar signs is text
     "svg.fonttype": "none",

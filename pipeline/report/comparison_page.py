@@ -14,7 +14,8 @@ from pipeline.report.pages import write_page
 from pipeline.report.pictures import Gallery, Picture, labelled_picture, marks, with_pixels
 from pipeline.report.tables import Table
 
-CHANGED, MOST_TURNED = 6, 20
+CHANGED = 6
+MOST_TURNED = 20
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,12 @@ class Change:
 
 
 def write_comparison_page(compared: Compared, path: Path) -> None:
-    comparison, out = compared.comparison, path.parent
+    comparison = compared.comparison
+    out = path.parent
     names = [run.name for run in comparison.runs]
     tables = {"runs": comparison_tables.run_table(comparison)}
-    plots, changed = [], {}
+    plots = []
+    changed = {}
     if compared.scores:
         tables["per_class"] = _class_table(compared)
         plots = [plot.save(out) for plot in curves.overlaid(compared.scores, names)]
@@ -52,7 +55,8 @@ def write_comparison_page(compared: Compared, path: Path) -> None:
 
 def _turned(compared: Compared, at: int) -> dict[str, Gallery]:
     """By title, the images that a run flags and the first doesn't, or the other way round."""
-    shared, name = compared.shared, compared.runs[at].name
+    shared = compared.shared
+    name = compared.runs[at].name
     before, after = shared.flagged[0], shared.flagged[at]
     kinds = {
         f"Fires that {name} loses": shared.burning & before & ~after,
@@ -82,7 +86,8 @@ def _class_table(compared: Compared) -> Table:
 
 def _changes(compared: Compared, at: int) -> tuple[list[Change], list[Change]]:
     """The images on which a run does the most better, and the most worse, than the first."""
-    labels, names = compared.scored[0].labels, (compared.runs[0].name, compared.runs[at].name)
+    labels = compared.scored[0].labels
+    names = (compared.runs[0].name, compared.runs[at].name)
     first_boxes, first_mistakes = _at_own_thresholds(compared, 0)
     boxes, mistakes = _at_own_thresholds(compared, at)
 
@@ -100,8 +105,10 @@ def _changes(compared: Compared, at: int) -> tuple[list[Change], list[Change]]:
 
 def _at_own_thresholds(compared: Compared, at: int) -> tuple[Boxes, Array]:
     """A run's boxes above its thresholds, and each image's false positives plus misses."""
-    run, matches = compared.scored[at], compared.scores[at].matches
-    ranked, verdicts = run.predictions[matches.order], matches.verdicts()
+    run = compared.scored[at]
+    matches = compared.scores[at].matches
+    ranked = run.predictions[matches.order]
+    verdicts = matches.verdicts()
     kept = ranked.scores >= thresholds_of(compared.runs[at].metrics, run)[ranked.classes]
 
     def per_image(images: Array) -> Array:

@@ -26,9 +26,11 @@ def shown(row: Differences) -> Iterator[Shown]:
         if found is None:
             continue
         if key.startswith("map"):
-            figures, change = (f"{found.a:.3f}", f"{found.b:.3f}"), "{:+z.3f}".format
+            figures = (f"{found.a:.3f}", f"{found.b:.3f}")
+            change = "{:+z.3f}".format
         else:
-            figures, change = (percent(found.a), percent(found.b)), "{:+z.1%}".format
+            figures = (percent(found.a), percent(found.b))
+            change = "{:+z.1%}".format
         interval = " to ".join(map(change, found.interval)) if found.interval else "-"
         yield Shown(title, *figures, change(found.difference), interval, found.finding)
 

@@ -32,7 +32,8 @@ def main_classes(score: Score) -> list[int]:
 
 
 def all_classes(score: Score, lettering: Lettering) -> Plot:
-    lines, named = _outlines(score), main_classes(score)
+    lines = _outlines(score)
+    named = main_classes(score)
     series = [Series(None, *line, FAINT, "thin") for index, line in lines.items() if index not in named]
     series += [
         Series(f"{lettering.legends[index]} {score.ap[0, index]:.3f}", *lines[index], colour)
@@ -96,7 +97,8 @@ def overlaid(scores: Sequence[Score], runs: Sequence[str]) -> Iterator[Plot]:
     means = [mean_outline(list(own.values())) for own in lines]
     yield chart("Mean of classes", means, [_mean_ap(score) for score in scores]).plot("pr_mean", lettering)
     for index in np.flatnonzero(scores[0].matches.label_counts[0]).tolist():
-        curves, values = [own[index] for own in lines], [score.ap[0, index] for score in scores]
+        curves = [own[index] for own in lines]
+        values = [score.ap[0, index] for score in scores]
         yield chart(classes.titles[index], curves, values).plot(f"pr_class_{classes.files[index]}", lettering)
 
 

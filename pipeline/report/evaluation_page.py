@@ -39,7 +39,8 @@ class Drawn:
 
 def draw(evaluation: Evaluation, protocols: Sequence[str], context: Context) -> Drawn:
     """`protocols` are those that were asked for."""
-    out, history = context.out, context.record.history
+    out = context.out
+    history = context.record.history
     alarm_plot = plots.alarm_curves(evaluation)
     drawn = Drawn([alarm_plot.save(out)] if alarm_plot else [], [], [], [], [])
     if history:
@@ -76,7 +77,8 @@ def write_report(
     context: Context,
     path: Path,
 ) -> None:
-    out, metrics = context.out, evaluation.metrics
+    out = context.out
+    metrics = evaluation.metrics
     counts = _box_counts(evaluation)
     tables = evaluation_tables.box_tables(evaluation, sliders.CONFIDENCES.tolist(), counts)
     tables["images"] = evaluation_tables.image_table(evaluation)
@@ -90,7 +92,8 @@ def write_report(
     if labelled and worked is None:
         worked = evaluation_tables.worked_table(evaluation, int(label_counts.argmax()), WORKED_ROWS)
     doubts = doubtful_labels(evaluation, mistakes) if labelled else []
-    galleries, aims = Galleries(evaluation), verdict.Aims.of(evaluation.settings.rule)
+    galleries = Galleries(evaluation)
+    aims = verdict.Aims.of(evaluation.settings.rule)
     write_page(
         "evaluation.html",
         path,
@@ -124,7 +127,8 @@ def _box_counts(evaluation: Evaluation) -> operating.Counts:
 
 def _export_for_relabelling(evaluation: Evaluation, doubts: Sequence[Doubt], folder: Path) -> Path | None:
     """Each doubted image with its labels and the box that the model would add. None if there is no image to write."""
-    labels, predictions = evaluation.scored.labels, evaluation.scored.predictions
+    labels = evaluation.scored.labels
+    predictions = evaluation.scored.predictions
     if not any(labels.paths[doubt.image] for doubt in doubts):
         return None
     from pipeline.video.labelling import Picture, write_for_labelling

@@ -28,7 +28,8 @@ class WorkedTable:
 
 
 def worked_table(evaluation: Evaluation, index: int, most_rows: int | None = None) -> WorkedTable:
-    scores, labels = evaluation.scores, evaluation.scored.labels
+    scores = evaluation.scores
+    labels = evaluation.scored.labels
     matches = scores[next(name for name in ("voc11", "voc", "area", *scores) if name in scores)].matches
     found = explain.worked_table(labels.boxes, evaluation.scored.predictions, matches, index)
     columns = {key: column[:most_rows].tolist() for key, column in found.items()}
@@ -77,7 +78,8 @@ def alarm_table(metrics: Metrics) -> Table:
 
 def image_table(evaluation: Evaluation) -> Table:
     """A row for each image, negatives included. An image without a box of a fire class scores 0."""
-    images, alarms = evaluation.images, evaluation.alarms
+    images = evaluation.images
+    alarms = evaluation.alarms
     columns = {
         "file": images.files,
         "score": np.nan_to_num(alarms.scores, neginf=0).tolist(),
@@ -94,8 +96,10 @@ def image_table(evaluation: Evaluation) -> Table:
 
 def box_tables(evaluation: Evaluation, confidences: list[float], counts: Counts) -> dict[str, Table]:
     """By the name of their CSV file. `counts` are (classes, confidences)."""
-    metrics, point = evaluation.metrics, evaluation.metrics.operating_point
-    coco, confusion = metrics.protocols["coco"], point.confusion_matrix
+    metrics = evaluation.metrics
+    point = evaluation.metrics.operating_point
+    coco = metrics.protocols["coco"]
+    confusion = point.confusion_matrix
     sized_labels = evaluation.scores["coco"].matches.label_counts[1:].sum(axis=1).tolist()
     rates = [getattr(counts, key).tolist() for key in POINT_COLUMNS[1:]]
     return {

@@ -12,7 +12,8 @@ from pipeline.metrics.errors import KINDS, Mistakes
 from pipeline.metrics.operating import above
 from pipeline.report.pictures import Gallery, Picture, marks, with_pixels
 
-MOST_IMAGES, MOST_BOXES = 150, 10
+MOST_IMAGES = 150
+MOST_BOXES = 10
 MOST_OTHERS = 6  # predictions on a picture, beside the one in question
 
 
@@ -24,7 +25,8 @@ class Galleries:
         self.kept = above(self.predictions, evaluation.thresholds)
 
     def false_alarms(self) -> Gallery:
-        alarms, images = self.evaluation.alarms, self.evaluation.images
+        alarms = self.evaluation.alarms
+        images = self.evaluation.images
         rows = np.flatnonzero(alarms.flagged & ~images.burning)
         causes = alarming_rows(alarms, self.predictions, self.evaluation.thresholds, self.evaluation.settings.alarming)
         pictures = []
@@ -35,7 +37,8 @@ class Galleries:
         return Gallery(with_pixels(pictures), len(rows), self.evaluation.images.leaked[rows].sum())
 
     def missed_fires(self) -> Gallery:
-        alarms, boxes = self.evaluation.alarms, self.labels.boxes
+        alarms = self.evaluation.alarms
+        boxes = self.labels.boxes
         rows = np.flatnonzero(~alarms.flagged & self.evaluation.images.burning)
         fires = boxes[self.evaluation.settings.alarming[boxes.classes]]
         pictures = [
@@ -71,7 +74,8 @@ class Galleries:
 
     def missed_boxes(self) -> Gallery:
         """The largest labels that nothing above the threshold found."""
-        labels, matches = self.labels, self.evaluation.scores["coco"].matches
+        labels = self.labels
+        matches = self.evaluation.scores["coco"].matches
         ranked = self.predictions[matches.order]
         found = matches.found_labels()[ranked.scores >= self.evaluation.thresholds[ranked.classes]]
         missed = labels.boxes[np.setdiff1d(np.flatnonzero(matches.counted[0]), found)]
@@ -87,7 +91,9 @@ class Galleries:
         self, image: int, caption: str, predicted: Boxes | None = None, labelled: Boxes | None = None
     ) -> Picture:
         """The image with its labels and kept predictions. `predicted` and `labelled` are the boxes in question."""
-        images, names, boxes = self.evaluation.images, self.labels.names, self.labels.boxes
+        images = self.evaluation.images
+        names = self.labels.names
+        boxes = self.labels.boxes
         if images.leaked[image]:
             caption += " (leaks from training)"
         if images.paths[image] is None:

@@ -13,7 +13,8 @@ from pipeline.errors import InputError
 from pipeline.machine import ordered_map
 from pipeline.report.pages import embedded
 
-SIDE, QUALITY = 560, 70
+SIDE = 560
+QUALITY = 70
 MOST_MARKS = 60  # of one kind on one picture
 Kind = Literal["label", "prediction", "question"]
 

@@ -25,10 +25,12 @@ def alarm_curves(evaluation: Evaluation) -> Plot | None:
     if not fires.any() or not fire_free.any():
         return None
     decisions = evaluation.decisions
-    series, furthest = [], 0.0
+    series = []
+    furthest = 0.0
     # The boxes come last, and their curve is the detector's.
     for way, colour in zip(list(decisions)[:-1] or list(decisions), COLOURS):
-        scores, flagged = decisions[way].scores, decisions[way].flagged
+        scores = decisions[way].scores
+        flagged = decisions[way].flagged
         thresholds = np.append(np.inf, np.unique(scores[scores > 0])[::-1])
         x, y = (count_at_least(scores[rows], thresholds) / rows.sum() for rows in (fire_free, fires))
         point = flagged[fire_free].mean(keepdims=True), flagged[fires].mean(keepdims=True)

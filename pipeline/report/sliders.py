@@ -44,7 +44,8 @@ class Slider:
 
 def box_slider(evaluation: Evaluation, totals: Counts, asked: Asked) -> Slider:
     """One confidence for all classes. It has the rates by image too, unless those have a slider of their own."""
-    images, in_use = evaluation.images, evaluation.alarms
+    images = evaluation.images
+    in_use = evaluation.alarms
     with_images = in_use.threshold is None
     unvetoed = False if "second_look" in evaluation.decisions and with_images else asked.keys.get("second_look")
     by_image = _image_counts(images, evaluation.decisions["boxes"].scores)
@@ -66,7 +67,8 @@ def box_slider(evaluation: Evaluation, totals: Counts, asked: Asked) -> Slider:
 
 def alarm_slider(evaluation: Evaluation, asked: Asked) -> Slider | None:
     """None for a model that has no alarm threshold, and goes by its boxes' thresholds."""
-    images, in_use = evaluation.images, evaluation.alarms
+    images = evaluation.images
+    in_use = evaluation.alarms
     if in_use.threshold is None:
         return None
     stops = [
@@ -88,7 +90,8 @@ def _image_counts(images: Images, scores: Array) -> list[tuple[int, int]]:
 
 
 def _cards_in_use(evaluation: Evaluation) -> Cards:
-    images, flagged = evaluation.images, evaluation.alarms.flagged
+    images = evaluation.images
+    flagged = evaluation.alarms.flagged
     return _image_cards(images, flagged[images.clean_fires].sum(), flagged[images.clean_fire_free].sum())
 
 

@@ -10,7 +10,8 @@ from pipeline.evaluation.thresholds import SCORED_IMAGES, Rule
 
 Tone = Literal["good", "bad", "plain"]
 WAYS: dict[Way, str] = {"second_look": "with the second look", "detector": "detector alone", "boxes": "box thresholds"}
-LEAST_CAUGHT, MOST_FALSE_ALARMS = 0.9, 0.02
+LEAST_CAUGHT = 0.9
+MOST_FALSE_ALARMS = 0.02
 SURE_MARGIN = 0.05  # how far past an aim the interval may reach, for a pass to count as shown
 TELLING_LEAK = 0.02  # of mAP50
 
@@ -30,7 +31,8 @@ class Aims:
 
     @classmethod
     def of(cls, rule: Rule) -> "Aims":
-        caught, budget = rule.target_recall, rule.false_alarm_budget
+        caught = rule.target_recall
+        budget = rule.false_alarm_budget
         return cls(LEAST_CAUGHT if caught is None else caught, MOST_FALSE_ALARMS if budget is None else budget)
 
     def misses_fires(self, metrics: Metrics) -> bool:
@@ -70,8 +72,12 @@ def answer(metrics: Metrics, aims: Aims, crosscheck: Crosscheck | None) -> State
         return Statement(f"That can't be told yet: {does}, but none has fire; give data= to see what it misses.")
     if is_flattered(metrics):
         return Statement(f"Perhaps: {does}, but its thresholds were chosen on these very images.")
-    if caught.interval[0] < aims.caught - SURE_MARGIN or false.interval[1] > aims.false_alarms + SURE_MARGIN:
-        return Statement(f"Perhaps: {does}, but these are too few images to be sure.")
+    if false.interval[1] > aims.false_alarms + SURE_MARGIN:
+        return Statement(
+            f"Perhaps: {does}, but {false.total} of those are too few to be sure; add more with negatives=."
+        )
+    if caught.interval[0] < aims.caught - SURE_MARGIN:
+        return Statement(f"Perhaps: {does}, but {caught.total} images with fire are too few to be sure.")
     return Statement(f"Yes, for a trial on scenes like these, beside your present alarms: {does}.", "good")
 
 
@@ -158,7 +164,8 @@ def is_flattered(metrics: Metrics) -> bool:
 
 
 def thresholds(metrics: Metrics) -> str:
-    chosen, point = metrics.thresholds, metrics.operating_point
+    chosen = metrics.thresholds
+    point = metrics.operating_point
     values = examples([f"{name} {row.threshold:.3f}" for name, row in point.per_class.items()], 4)
     how = f"{chosen.rule} on {chosen.chosen_on}" if chosen.chosen_on else chosen.rule
     if is_flattered(metrics):

@@ -31,7 +31,7 @@ from pipeline.data.opening import Data
 from pipeline.data.predictions import lines as jsonl
 from pipeline.data.predictions.joining import read_and_join
 from pipeline.data.predictions.reading import Reading
-from pipeline.errors import CheckFailed, InputError
+from pipeline.errors import InputError
 from pipeline.evaluation.crosscheck import read_crosscheck
 from pipeline.evaluation.document import FILE_NAME, Metrics
 from pipeline.evaluation.inputs import Inputs, Means, from_saved
@@ -49,7 +49,8 @@ if TYPE_CHECKING:
     from pipeline.data.audit.seen import SeenImages
     from pipeline.report.advice import Advice, Context
 
-REPORT, WORKED_TABLE = "report.html", "worked_table.csv"
+REPORT = "report.html"
+WORKED_TABLE = "worked_table.csv"
 NOT_REPEATED = ("out", "config", "shards", "shard", "min_map", "min_map50", "table")
 
 
@@ -151,16 +152,8 @@ class EvaluateResult(Result):
         return self.out / REPORT if self.metrics.intervals else None
 
     def check(self) -> None:
-        for key, title, least in (("map", "mAP50-95", self.min_map), ("map50", "mAP50", self.min_map50)):
-            if least is None:
-                continue
-            leaked = self.metrics.leaks.leaked_images
-            if not self.metrics.clean_protocols:
-                images = f"{leaked} of the {self.metrics.images} images leak from training"
-                raise CheckFailed(f"{title} can't be measured, since {images}, so min_{key}={least} isn't met.")
-            if (value := self.metrics.clean_figure(key) or 0) < least:
-                without = f" without the {leaked} leaked images" if leaked else ""
-                raise CheckFailed(f"{title} is {value:.4f}{without}, below min_{key}={least}.")
+        self.metrics.require("map", self.min_map)
+        self.metrics.require("map50", self.min_map50)
 
     def figures(self) -> dict[str, float | None]:
         clean = self.metrics.clean_protocols
@@ -278,7 +271,8 @@ def _context(config: Config, run: Run, means: Means) -> Context:
     from pipeline.report.advice import Context
     from pipeline.report.commands import Asked
 
-    defaults, keys = compose_config("evaluate"), recorded(config, Config, {})
+    defaults = compose_config("evaluate")
+    keys = recorded(config, Config, {})
     asked = Asked({key: value for key, value in keys.items() if key not in NOT_REPEATED and value != defaults[key]})
     run.note()  # the versions of what has been loaded since
     return Context(run.out, asked, means, run.record, read_crosscheck(run.out))

@@ -4,7 +4,8 @@ from pipeline.cli.console import print_table, printable
 from pipeline.report.tables import cell
 from pipeline.stages.crosscheck import CrosscheckResult
 
-MOST_FIGURES, MOST_CAUSES = 24, 5
+MOST_FIGURES = 24
+MOST_CAUSES = 5
 
 
 def show(result: CrosscheckResult) -> None:
