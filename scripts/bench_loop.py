@@ -71,15 +71,6 @@ def write_video(path, frames, fps):
     writer.release()
 
 
-def halves(video, folder):
-    capture = cv2.VideoCapture(str(video))
-    paths = [folder / "collected.mp4", folder / "held-out.mp4"]
-    for path in paths:
-        frames = (capture.read()[1] for _ in range(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)) // 2))
-        write_video(path, frames, capture.get(cv2.CAP_PROP_FPS))
-    return paths
-
-
 def teach_a_false_alarm_away(loop, model, look_alikes, fire_video):
     found = loop.step(
         "find a look-alike that fools it",
@@ -102,9 +93,8 @@ def teach_a_false_alarm_away(loop, model, look_alikes, fire_video):
     return taught, bool(real and not false)
 
 
-def retrain(loop, model, taught, footage, data, epochs):
-    collected, held_out = halves(footage, loop.out)
-    site = loop.step("collect from the footage's first half", "collect", "site", model=taught, source=collected)
+def retrain(loop, taught, footage, data, epochs):
+    site = loop.step("collect from the footage", "collect", "site", model=taught, source=footage)
     for label in (site / "labels").rglob("*.txt"):  # the labelling: this footage has no fire, so every box is wrong
         label.write_text("", encoding="utf-8")
     loop.result(f"{len(list((site / 'images').rglob('*.jpg')))} frames")
@@ -117,11 +107,13 @@ def retrain(loop, model, taught, footage, data, epochs):
         preset="laptop",
         epochs=epochs,
     )
-    exported = loop.step("export", "export", "retrained", model=trained, data=trained / "data.yaml")
-    models = {"before": model, "taught": taught, "retrained": exported}
+    return loop.step("export", "export", "retrained", model=trained, data=trained / "data.yaml")
+
+
+def compare(loop, models, data, held_out):
     scored = [
         loop.step(
-            f"evaluate {name}, with the second half",
+            f"evaluate {name}",
             "evaluate",
             f"scored-{name}",
             model=one,
@@ -133,11 +125,12 @@ def retrain(loop, model, taught, footage, data, epochs):
     loop.step("compare", "compare", "compared", runs=scored, names=list(models))
 
 
-def main(model, look_alikes, fire_video, out, footage, data, epochs):
+def main(model, look_alikes, fire_video, out, footage, held_out, data, epochs):
     loop = Round(out)
     taught, cured = teach_a_false_alarm_away(loop, model, look_alikes, fire_video)
-    if footage and data:
-        retrain(loop, model, taught, footage, data, epochs)
+    if footage:
+        retrained = retrain(loop, taught, footage, data, epochs)
+        compare(loop, {"before": model, "taught": taught, "retrained": retrained}, data, held_out)
     table("One round of improvement", ["step", "seconds", "result"], loop.rows)
     if not cured:
         sys.exit("After the lesson, the false alarm is still there or the fire is missed.")
@@ -149,7 +142,11 @@ if __name__ == "__main__":
     parser.add_argument("--look-alikes", type=Path, required=True, help="a flat folder of fire-free pictures")
     parser.add_argument("--fire-video", type=Path, required=True, help="it burns from its start")
     parser.add_argument("--out", type=Path, required=True, help="a new folder for every step's results")
-    parser.add_argument("--footage", type=Path, help="a fire-free video; with --data, the model is also retrained")
+    parser.add_argument("--footage", type=Path, help="a fire-free video to collect from and retrain with")
+    parser.add_argument("--held-out", type=Path, help="another camera's fire-free video, to compare the models on")
     parser.add_argument("--data", help="the dataset that the model was trained on, with its negatives")
     parser.add_argument("--epochs", type=int, default=3)
-    main(**vars(parser.parse_args()))
+    arguments = parser.parse_args()
+    if arguments.footage and not (arguments.held_out and arguments.data):
+        parser.error("--footage needs --held-out and --data")
+    main(**vars(arguments))
