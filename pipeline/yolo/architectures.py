@@ -50,7 +50,9 @@ def read_architecture(source: Path | str) -> Architecture:
     try:
         found = yaml.safe_load(read_text(path).expandtabs(2))
     except yaml.YAMLError as error:
-        raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
+        mark = getattr(error, "problem_mark", None)
+        place = f"{source}, line {mark.line + 1}" if mark else source
+        raise InputError(f"{place} is not valid YAML: {getattr(error, 'problem', error)}.") from None
     if not isinstance(found, dict) or "backbone" not in found:
         raise InputError(f"{source} is not an architecture: it has no backbone:. A dataset's YAML goes in data=.")
     known = ("backbone", "head", "scales", "scale", "depth_multiple", "width_multiple", "activation", "reg_max")

@@ -48,7 +48,11 @@ def check_values(options: Mapping[str, Any]) -> None:
 
 def open_start(start: Start, with_teacher: bool) -> Origin:
     weights, checkpoint = checkpoints.load(start.weights) if start.weights else (None, {})
-    architecture = architectures.read_architecture(start.architecture) if start.architecture else weights.yaml  # type: ignore[union-attr]
+    if start.architecture:
+        architecture = architectures.read_architecture(start.architecture)
+    else:
+        assert weights
+        architecture = weights.yaml
     model = architectures.require_buildable(architecture, start)
     if with_teacher:
         student.taught_levels(model)

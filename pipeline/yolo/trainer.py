@@ -17,10 +17,11 @@ from ultralytics.utils.patches import override_configs
 from ultralytics.utils.torch_utils import ModelEMA, unwrap_model
 
 from pipeline.errors import InputError, examples
-from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, patches, student, teacher
-from pipeline.yolo.batches.loader import BatchLoader, BatchMaker, pictures_of
+from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, patches, student
+from pipeline.yolo.batches.loader import BatchLoader
 from pipeline.yolo.checkpoints import Checkpoint, Epoch
-from pipeline.yolo.job import MAPS, read_job
+from pipeline.yolo.feeding import batch_maker
+from pipeline.yolo.job import read_job
 from pipeline.yolo.loss import FixedLoss
 from pipeline.yolo.options import beyond_the_fixed_step
 from pipeline.yolo.progress import Progress, log_in_worker
@@ -143,7 +144,8 @@ class FireTrainer(DetectionTrainer):
             return super().get_dataloader(str(listing), batch_size, rank, mode)
         with override_configs(self.args, {"cache": False}):
             dataset = self.build_dataset(str(listing), mode, batch_size)
-        loader = BatchLoader(dataset, self._maker(dataset), batch_size, self.args, RANK, self.world_size)
+        maker = batch_maker(dataset, self.job, self.out, self.args.cache in (True, "ram"), self.device, self.is_fixed)
+        loader = BatchLoader(dataset, maker, batch_size, self.args, RANK, self.world_size)
         loader.sampler.set_epoch(self.start_epoch)
         return loader
 
@@ -153,23 +155,6 @@ class FireTrainer(DetectionTrainer):
             refused = sorted({self.out / name for name in self.job.images} - {*map(Path, dataset.im_files)})
             log.warning("Ultralytics can't read %d images, and trains without: %s.", len(refused), examples(refused))
         return dataset
-
-    def _maker(self, dataset: Any) -> BatchMaker:
-        unlabelled = [self.out / name for name in self.job.unlabelled]
-        count = len(dataset) + len(unlabelled)
-        keeps = self.args.cache in (True, "ram")
-        pictures = pictures_of(dataset, unlabelled, keeps and patches.fit_in_memory(count, self.args.imgsz))
-        size = count * 3 * self.args.imgsz**2
-        maps = None
-        if self.job.teacher:
-            maps = self.out / MAPS
-            if RANK in (-1, 0) and not maps.exists():
-                teacher.write_maps(self.out / self.job.teacher, pictures, self.device, maps)
-            if RANK != -1:
-                distributed.barrier()
-            size += maps.stat().st_size
-        is_resident = self.is_fixed and keeps and gpu.can_hold(self.device, size)
-        return BatchMaker(pictures, len(dataset), maps, painted=not is_resident)
 
     def build_optimizer(self, model: Any, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         optimizer = super().build_optimizer(model, *args, **kwargs)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from pipeline.boxes import Array, centres_from_corners, corners_from_centres
+from pipeline.boxes import Array, centres_from_corners
 from pipeline.yolo.batches import painting, sampling
 from pipeline.yolo.batches.layout import Augmentation, Layout, draw_layout, place_labels
 from pipeline.yolo.batches.pictures import Pictures
@@ -30,13 +30,6 @@ def augmentation_of(options: Any, is_taught: bool) -> Augmentation:
     if is_taught:
         values |= TAUGHT
     return Augmentation(**values)
-
-
-def pictures_of(dataset: Any, unlabelled: list[Path], in_memory: bool) -> Pictures:
-    """The images of one of Ultralytics' datasets, and then the unlabelled ones."""
-    labels = [np.column_stack([one["cls"], corners_from_centres(one["bboxes"])]) for one in dataset.labels]
-    labels += [np.empty((0, 5))] * len(unlabelled)
-    return Pictures([*map(Path, dataset.im_files), *unlabelled], labels, dataset.imgsz, in_memory)
 
 
 @dataclass(frozen=True)
