@@ -1,6 +1,7 @@
 """Cameras of each kind, against real servers on loopback."""
 
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -26,6 +27,7 @@ from pipeline.video.opening import open_video
 from pipeline.video.overlay import jpeg
 from pipeline.video.sight import Sight
 from pipeline.video.sources import find_sources
+from pipeline.video.stream import SILENCE_SECONDS
 from pipeline.video.window import open_window
 
 SCENE = cv2.add(texture(0, 320, 240) // 2, texture(1, 3200, 2400)[::10, ::10] // 4)
@@ -114,9 +116,10 @@ def rtsp(tmp_path_factory, certificate):
     @contextmanager
     def feed(name, clip):
         words = ["-nostdin", "-re", "-stream_loop", -1, "-i", clip, "-c", "copy", "-rtsp_transport", "tcp"]
-        with running([tool("ffmpeg"), *words, "-f", "rtsp", f"rtsp://127.0.0.1:{plain}/{name}"]):
+        with running([tool("ffmpeg"), *words, "-f", "rtsp", f"rtsp://127.0.0.1:{plain}/{name}"]) as process:
             wait_for(lambda: f"is publishing to path '{name}'" in (folder / "log").read_text())
             yield SimpleNamespace(
+                process=process,
                 plain=f"rtsp://admin:hunter2@127.0.0.1:{plain}/{name}",
                 secure=f"rtsps://admin:hunter2@127.0.0.1:{secure}/{name}",
             )
@@ -178,6 +181,20 @@ def test_a_frozen_stream_is_blind_and_keeps_giving_frames(rtsp, tmp_path):
         count = len(arrivals)
         wait_for(lambda: len(arrivals) > count + 3 and seeing.frames > 30)
         assert (blind.trouble(), seeing.blindness()) == (None, None)
+
+
+@slow
+def test_a_stalled_stream_gives_no_frame_from_before_its_silence(rtsp, tmp_path):
+    times = []
+    with (
+        rtsp("stalled", film(tmp_path / "fire.mp4", [FIRE] * 10, g="2")) as feed,
+        open_video(next(find_sources(feed.plain)), threads=1) as video,
+        pytest.raises(BrokenVideo, match="broke off"),
+    ):
+        for position in video.positions():
+            feed.process.send_signal(signal.SIGSTOP)
+            times.append(position)
+    assert times and times[-1] - times[0] < SILENCE_SECONDS - 0.2
 
 
 @slow

@@ -26,12 +26,12 @@ class Stream(Video):
     def __init__(self, source: Source, threads: int) -> None:
         self._name = source.name
         address = str(source.address)
-        read_seconds = SEGMENT_SECONDS if address.startswith("http") else SILENCE_SECONDS
+        self._read_seconds = SEGMENT_SECONDS if address.startswith("http") else SILENCE_SECONDS
         try:
             self._container = av.open(
                 address,
                 container_options=_options(source),
-                timeout=(read_seconds, read_seconds),
+                timeout=(self._read_seconds, self._read_seconds),
                 metadata_errors="ignore",
             )
         except (av.FFmpegError, UnicodeError) as error:  # its text would hold the whole address
@@ -84,7 +84,7 @@ class Stream(Video):
     def _decoded(self) -> Iterator[av.VideoFrame]:
         """Packets before the first keyframe give no picture, and neither does a damaged one."""
         last_picture = time.monotonic()
-        for packet in self._container.demux(self._video):
+        for packet in self._packets():
             try:
                 frames = self._video.decode(packet)
             except av.FFmpegError:
@@ -94,6 +94,15 @@ class Stream(Video):
                 last_picture = time.monotonic()
             elif time.monotonic() - last_picture > KEYFRAME_SECONDS:
                 raise BrokenVideo(f"{self._name} sends data, but no picture for {KEYFRAME_SECONDS:.0f} seconds.")
+
+    def _packets(self) -> Iterator[av.Packet]:
+        """When a read times out, FFmpeg still hands over a packet from before the silence, which is no sign of life."""
+        asked = time.monotonic()
+        for packet in self._container.demux(self._video):
+            if time.monotonic() - asked > 0.98 * self._read_seconds:
+                return
+            yield packet
+            asked = time.monotonic()
 
     def pixels(self) -> Array:
         pixels = self._reformatter.reformat(self._frame, format="bgr24").to_ndarray().copy()
