@@ -16,11 +16,12 @@ import pipeline
 from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import CheckFailed
 from pipeline.evaluation import trial
-from pipeline.evaluation.document import Metrics
+from pipeline.evaluation.document import Alarms, Metrics, Rates, Share
 from pipeline.inference import Detector
 from pipeline.inference.model import Model
 from pipeline.inference.second_look import Judge
 from pipeline.inference.second_look.record import RECORD, Operating, SecondLookRecord
+from pipeline.report.verdict import Aims, answer
 from pipeline.stored import read_document, write_document
 
 
@@ -162,6 +163,9 @@ def test_seen_and_damaged_negatives_are_named_and_left_out(scored, site, tmp_pat
     assert "left out: lamp0.png" in result.text and "cut.jpg" in result.text
     assert result.metrics["operating_point"]["false_alarms_by_source"]["negatives"]["total"] == 11
     assert "trained on 1 of the negatives" in scored(model=model, negatives=folder / "lamp0.png", code=2).error
+    kept = scored(model=model, negatives=folder / "lamp0.png", leaks=False)
+    assert kept.metrics["operating_point"]["false_alarms_by_source"]["negatives"]["count"] == 1
+    assert "the rate holds only there" in kept.text
 
 
 @pytest.mark.parametrize(
@@ -233,3 +237,19 @@ def test_tiles_find_a_distant_fire(scored, tmp_path):
     data = write(tmp_path / "far/data.yaml", "test: images/test\nnames: [fire, smoke]")
     found = [scored(data=data, tiles=tiles).metrics for tiles in (False, True)]
     assert [one["operating_point"]["fires_caught"]["count"] for one in found] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("caught", "false", "start"),
+    [
+        ((98, 100), (1, 300), "Yes"),
+        ((98, 100), (0, 9), "Perhaps"),
+        ((80, 100), (1, 300), "Not yet"),
+        ((98, 100), (9, 100), "Not yet"),
+    ],
+)
+def test_the_answer_follows_the_rates_and_their_intervals(scored, caught, false, start):
+    metrics = read_document(scored().out / "metrics.json", Metrics)
+    shares = (Share.of(np.arange(total) < count) for count, total in (caught, false))
+    metrics = msgspec.structs.replace(metrics, alarms=Alarms("boxes", {"boxes": Rates(None, *shares, None)}, None))
+    assert answer(metrics, Aims(), None).text.startswith(start)

@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
+
 from pipeline.data.audit.fingerprints import fingerprint
 from pipeline.data.images import video_of
 from pipeline.data.names import relative_names
@@ -15,9 +17,9 @@ from pipeline.video.negatives import negative_images
 
 
 def unseen_negatives(
-    given: Sequence[Path], model: Model, model_path: Path, leave_out: Collection[Path] = ()
+    given: Sequence[Path], model: Model, model_path: Path, leave_out: Collection[Path], keep_seen: bool
 ) -> tuple[Negatives, list[str]]:
-    """Those that the model hasn't learned from, still without predictions, and notes on them."""
+    """Those that the model hasn't learned from, or all with `keep_seen`, and notes. They have no predictions yet."""
     unwanted = set(leave_out)
     paths = [path for path in negative_images(given) if path not in unwanted]
     if not paths:
@@ -31,12 +33,16 @@ def unseen_negatives(
         paths = list(compress(paths, prints.readable))
         prints = prints[prints.readable]
     seen = seen_among(paths, model.seen, model_path)
-    if seen.all():
+    if seen.any() and keep_seen:
+        notes.append(f"The model has seen {seen.sum()} of the negatives, or their scene, so the rate holds only there.")
+        seen = np.zeros_like(seen)
+    elif seen.all():
         raise InputError(
             f"The model was trained on {len(paths)} of the negatives, or taught with them, and that is all there are. "
-            "Measure false alarms on unseen images."
+            "Measure false alarms on unseen images. Other footage of a fixed camera that it learned from counts as "
+            "seen; to measure on that, add leaks=false."
         )
-    if seen.any():
+    elif seen.any():
         names = examples([path.name for path in compress(paths, seen)])
         notes.append(f"The model has seen {seen.sum()} of the negatives, so they are left out: {names}.")
     elif model.seen is None:

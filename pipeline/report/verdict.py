@@ -72,9 +72,11 @@ def answer(metrics: Metrics, aims: Aims, crosscheck: Crosscheck | None) -> State
         return Statement(f"That can't be told yet: {does}, but none has fire; give data= to see what it misses.")
     if is_flattered(metrics):
         return Statement(f"Perhaps: {does}, but its thresholds were chosen on these very images.")
+    if not metrics.leaks.checked:
+        return Statement(f"Perhaps: {does}, but it may have been trained on them, since leaks were not checked.")
     if false.interval[1] > aims.false_alarms + SURE_MARGIN:
         return Statement(
-            f"Perhaps: {does}, but {false.total} of those are too few to be sure; add more with negatives=."
+            f"Perhaps: {does}, but {false.total} such images are too few to be sure; add more with negatives=."
         )
     if caught.interval[0] < aims.caught - SURE_MARGIN:
         return Statement(f"Perhaps: {does}, but {caught.total} images with fire are too few to be sure.")

@@ -225,7 +225,7 @@ def _from_model(config: Config, out: Path, leave_out: Collection[Path]) -> _Gath
     labels = data.read(split) if data else LabelSet([], [], np.zeros((0, 2), np.int64), [], Boxes())
     detector = config.detector(LEAST_CONFIDENCE)
     settings = _settings(config, joined_labels(labels, detector.names, config.renames).names)
-    negatives, notes = unseen_negatives(config.negatives, detector.model, config.model, leave_out)
+    negatives, notes = unseen_negatives(config.negatives, detector.model, config.model, leave_out, not config.leaks)
     if config.shard is not None:
         part = labels.take(np.arange(config.shard, len(labels), config.shards))
         write_predictions(part, predict(detector, part.image_paths()), detector.names, out)
