@@ -53,12 +53,10 @@ def ultralytics_eval(labels, predictions, image_count):
     from unittest import mock
 
     import torch
-
-    import pipeline.yolo.patches  # noqa: F401
-
-    # isort: split
     from ultralytics.engine.validator import BaseValidator
     from ultralytics.utils.metrics import ap_per_class, box_iou
+
+    import pipeline.yolo.patches  # noqa: F401
 
     validator = SimpleNamespace(iouv=torch.linspace(0.5, 0.95, 10))
     predictions = predictions[np.lexsort((-predictions.scores, predictions.images))]
