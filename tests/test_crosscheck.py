@@ -13,10 +13,10 @@ A, FAR = [0, 0, 100, 100], [200, 200, 300, 300]
 
 
 def test_the_figures_are_those_of_plain_val(cli, demo, tmp_path):
-    from ultralytics import YOLO
-
     data = shutil.copytree(demo.data.parent, tmp_path / "scenes") / "data.yaml"
     result = load(cli("crosscheck", model=demo.weights, data=data, split="val").out / "crosscheck.json")
+    from ultralytics import YOLO  # by now set up to stay offline
+
     model, saving = YOLO(shutil.copy(demo.weights, tmp_path)), {"save_json": True, "save_txt": True, "save_conf": True}
     plain = model.val(data=str(data), plots=False, project=str(tmp_path), **saving).box
     # Its saved boxes are clipped and rounded.
