@@ -171,6 +171,13 @@ def test_seen_images_add_up_and_survive_storing(tmp_path):
             SeenImages.from_bytes(damaged, "m")
 
 
+def test_a_frame_is_recognised_in_its_saved_copy(tmp_path):
+    seen, saved = SeenImages.of_frames([texture(0, 1280, 720)]), [tmp_path / "0.jpg", tmp_path / "1.jpg"]
+    for seed, path in enumerate(saved):
+        write_image(path, texture(seed, 1280, 720))
+    assert seen.has_seen(saved).tolist() == [True, False] and not seen.digests_text()
+
+
 def test_unrelated_photos_with_one_name_are_not_one_source(tmp_path):
     seen = SeenImages.of_paths(
         [write_image(tmp_path / f"img_{n}_jpg.rf.{'a' * 32}.jpg", texture(n)) for n in range(60)]

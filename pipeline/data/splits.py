@@ -20,7 +20,7 @@ def draws_of(files: Sequence[str], origins: Array, digests: Array, groups: Array
 
     No other image plays a part, so a group draws the same number again when the dataset has grown.
     """
-    order = np.lexsort(([name.rpartition("/")[2] for name in files], origins))
+    order = np.lexsort((np.array([name.rpartition("/")[2] for name in files]), origins))
     _, first, own = np.unique(groups[order], return_index=True, return_inverse=True)
     hashes = [hashlib.sha256(b"%d %b" % (seed, digest.tobytes())).digest() for digest in digests[order[first]]]
     draws = np.empty(len(files))

@@ -106,13 +106,21 @@ def warped_similarity(looks: Array, colours: Array) -> Array:
     return np.array(fits)
 
 
+def _sampled(picture: Array, points: Array) -> Array:
+    """At (rows, columns, 2) float32 x and y. Beyond its edges, the picture is mirrored."""
+    import cv2
+
+    x, y = cv2.split(points)
+    return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
 def _edges_at(looks: Array, points: Array) -> Array:
     import cv2
 
     spectrum = np.zeros((32, 32), np.float32)
     spectrum[:FREQUENCIES, :FREQUENCIES] = _power(looks / _WEIGHTS, 1 / COMPRESSION) * _DISTANCES**0.25
     edges = _power(cv2.idct(spectrum), 0.5)  # so that one strong edge, which many photos share, doesn't decide
-    return _standardised(cv2.remap(edges, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT))
+    return _standardised(_sampled(edges, points))
 
 
 def _without_bands(edges: Array) -> Array:
@@ -123,11 +131,8 @@ def _without_bands(edges: Array) -> Array:
 
 
 def _colours_at(colours: Array, points: Array) -> Array:
-    import cv2
-
     cells = (points[None] + 0.5) * np.float32(CELLS / 32) - 0.5
-    sampled = cv2.remap(colours.astype(np.float32), cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return _standardised(sampled.reshape(1, -1))[0]
+    return _standardised(_sampled(colours.astype(np.float32), cells).reshape(1, -1))[0]
 
 
 def _standardised(rows: Array) -> Array:

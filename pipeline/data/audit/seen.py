@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -101,7 +102,7 @@ class SeenImages:
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        columns = {name: self.traits[name] for name in TRAITS.names or ()}
+        columns: dict[str, Any] = {name: self.traits[name] for name in TRAITS.names or ()}
         np.savez_compressed(buffer, version=VERSION, files=self.files, relatives=self.relatives, **columns)
         return buffer.getvalue()
 

@@ -38,11 +38,6 @@ class _Versioned(msgspec.Struct):
     version: int = VERSION
 
 
-def box_fields(boxes: Boxes, names: Sequence[str]) -> dict[str, object]:
-    classes = [names[index] for index in boxes.classes.tolist()]
-    return {"boxes": boxes.xyxy.tolist(), "scores": boxes.scores.tolist(), "classes": classes}
-
-
 def storable(name: str) -> str:
     """A name on disk need not be valid UTF-8."""
     return name.encode(errors="backslashreplace").decode()

@@ -21,7 +21,8 @@ def checked_reading(ways: Sequence[Written], labels: LabelSet, reading: Reading,
         Candidate(way, reading.box_format or way.box_format, reading.box_frame or way.box_frame) for way in ways
     ]
     usual, better = candidates[0], better_reading(candidates, labels, reading)
-    if better is None:
+    # Without the images' sizes, pixels can't be told from a resized frame. `placed` asks for the images.
+    if better is None or not (can_place(usual.frame.kind, labels) or better.frame == NORMALISED):
         return usual
     keys, meanings = [], []
     if better.written is not usual.written:

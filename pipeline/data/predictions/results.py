@@ -101,7 +101,7 @@ def _numeric_rows(path: Path) -> _Rows | None:
 
 def _any_rows(path: Path) -> _Rows:
     keys: dict[int | str, int] = defaultdict(lambda: len(keys))
-    pieces = []
+    pieces: list[tuple[Array, ...]] = []
     by_name = False
     for results in decode_in_pieces(json_bytes(path), Result, path):
         if not pieces:
