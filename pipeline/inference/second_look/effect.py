@@ -46,7 +46,8 @@ class Effect:
 
     def refusal(self, confirmed: bool) -> str | None:
         """Why the lesson can't be taken, as sentences. `confirmed` vouches for the pictures that look like fire."""
-        named = f"These look like real fire: {examples(self.like_fire, 5)}. Take them out, or give them as fire=."
+        names = examples([path.name for path in self.like_fire], 5)
+        named = f"These look like real fire: {names}. Take them out, or give them as fire=."
         if self.fires_lost > MOST_FIRES_LOST:
             return (
                 f"It loses {100 * self.fires_lost:.1f} points of the model's val fires, and "
