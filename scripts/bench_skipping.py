@@ -34,7 +34,8 @@ def measure(side, *keys):
 
     def timed(function):
         def call(*arguments):
-            start, before = time.process_time(), spent["seconds"]
+            start = time.process_time()
+            before = spent["seconds"]
             result = function(*arguments)
             spent["seconds"] = before + time.process_time() - start  # a timed call within it counts once
             return result
@@ -91,7 +92,8 @@ def encode(graph, inputs, path):
 
 
 def fire_clips(options, scratch):
-    fit, rows = "setpts=PTS-STARTPTS,scale=640:360,setsar=1,fps=10", []
+    fit = "setpts=PTS-STARTPTS,scale=640:360,setsar=1,fps=10"
+    rows = []
     for number, (lead, start) in enumerate(CLIPS[: options.clips]):
         graph = f"[0]trim=0:{lead},{fit}[a];[1]trim={start}:{start + FIRE_SECONDS},{fit}[b];[a][b]concat"
         encode(graph, [options.quiet, options.fire], scratch / "fires" / f"{number}.mp4")
@@ -124,7 +126,8 @@ def compare(options, scratch):
     rows = []
     for number, (side, (code, keys)) in enumerate(sides.items()):
         environment = os.environ | {"PYTHONPATH": str(code), "FIRESIGHT_CACHE": str(scratch / f"cache{number}")}
-        scores, spent = {}, {}
+        scores = {}
+        spent = {}
         for name, source in sources.items():
             out = scratch / f"{name}{number}"
             words = [side, *keys, f"source={source}", f"fires={scratch / name}.csv", f"out={out}"]

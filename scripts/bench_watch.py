@@ -116,7 +116,8 @@ def load(rig, count, fps, seconds):
         time.sleep(2)
         own = psutil.Process(process.pid)
         before = cameras_of(port)
-        start, used = time.monotonic(), sum(own.cpu_times()[:2])
+        start = time.monotonic()
+        used = sum(own.cpu_times()[:2])
         time.sleep(seconds)
         after = cameras_of(port)
         elapsed = time.monotonic() - start
@@ -133,7 +134,8 @@ def load(rig, count, fps, seconds):
 
 
 def capacity(rig, counts, fps, seconds):
-    feed, rows = rig.feed(0), []
+    feed = rig.feed(0)
+    rows = []
     for count in counts:
         rows.append(load(rig, count, fps, seconds))
         if rows[-1][-1] == "no":
@@ -151,7 +153,8 @@ def capacity(rig, counts, fps, seconds):
 
 
 def soak(rig, minutes):
-    received, memory = [], []
+    received = []
+    memory = []
     outage = threading.Event()
     cuts = 0
 

@@ -133,8 +133,10 @@ class Post:
 
     def status(self) -> CameraStatus:
         # Without the lock, which an alarm holds while it writes to the disk.
-        checked, latencies = np.array(self._checked.copy()), self._latencies.copy()
-        now, frames = self._station.now(), self.camera.frames
+        checked = np.array(self._checked.copy())
+        latencies = self._latencies.copy()
+        now = self._station.now()
+        frames = self.camera.frames
         window = min(RATE_SECONDS, now - checked[0]) if len(checked) else RATE_SECONDS
         return CameraStatus(
             source=self.name,
@@ -208,7 +210,8 @@ class Post:
             self._failure = error
 
     def _settle(self, sighting: Sighting, findings: dict[Region, Finding]) -> None:
-        station, scan = self._station, sighting.scan
+        station = self._station
+        scan = sighting.scan
         with self._lock:
             if self.vetting is not sighting:  # it came too late
                 return

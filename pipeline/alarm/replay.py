@@ -71,7 +71,9 @@ class _Player:
         return self._replay
 
     def _check(self, now: float, pixels: Array) -> None:
-        sentry, replay, predictor = self._sentry, self._replay, self._setup.predictor
+        sentry = self._sentry
+        replay = self._replay
+        predictor = self._setup.predictor
         if not replay.checked:
             predictor.warm_up(pixels)
         scan = sentry.scanner.choose(now, pixels)

@@ -97,7 +97,8 @@ class AlarmRule:
 
     def confirm(self, regions: Sequence[Region], score: float) -> list[Alarm]:
         """Raises alarms for regions that were due, one for those that touch. `score` is their best box's."""
-        policy, raised = self.policy, []
+        policy = self.policy
+        raised = []
         regions = [region for region in regions if not self.zones.hide(region.xyxy[None])[0]]
         for region in regions:
             region.doubted = False
@@ -159,7 +160,8 @@ class AlarmRule:
         ]
 
     def _track(self, elapsed: float) -> None:
-        policy, boxes = self.policy, self.boxes
+        policy = self.policy
+        boxes = self.boxes
         strong = boxes.scores >= policy.thresholds[boxes.classes]
         iou = pairwise_iou(corners(self.regions), boxes.xyxy)
         pull = 1 - np.exp(-elapsed / FOLLOW_SECONDS)
@@ -207,7 +209,8 @@ class AlarmRule:
                     parts.append(region)
 
     def _holds(self, alarm: Alarm, elapsed: float) -> bool:
-        boxes, own = self.boxes, self.regions_of(alarm)
+        boxes = self.boxes
+        own = self.regions_of(alarm)
         holding = _touching(boxes.xyxy, corners(own)) & (boxes.scores >= alarm.least[boxes.classes])
         holding[rows_of(region for region in self.regions if region.doubted)] = False
         holding[rows_of(region for region in own if not region.doubted)] = True
@@ -241,4 +244,4 @@ def _one_fire(one: Region, other: Region) -> bool:
 def _touching(these: Array, those: Array) -> Array:
     """(N, 4), (M, 4) -> (N,) whether each of these is within the gap of any of those."""
     widened = these + np.array([-GAP, -GAP, GAP, GAP])
-    return (intersection(widened[:, None], those[None]) > 0).any(axis=1)
+    return np.asarray((intersection(widened[:, None], those[None]) > 0).any(axis=1))

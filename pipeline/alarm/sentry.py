@@ -131,7 +131,8 @@ class Sentry:
         findings: dict[Region, Finding] = {}
         known: dict[tuple[int, bool], Finding] = {}  # regions overlap, and often share their best box
         for region in sighting.due + sighting.standing:
-            rows, is_due = sighting.rows[region], region in sighting.due
+            rows = sighting.rows[region]
+            is_due = region in sighting.due
             key = (int(rows[sighting.boxes.scores[rows].argmax()]), is_due)
             if key not in known:
                 known[key] = vet(judge, silences, sighting.scan.pixels, self._telling(sighting.boxes[rows]), is_due)
@@ -184,7 +185,8 @@ class Sentry:
         return scan.now - doubt.passing_since >= doubt.needs - 1e-6
 
     def _consider_rest(self, region: Region, finding: Finding, sighting: Sighting) -> None:
-        now, confidence = sighting.scan.now, self.setup.policy.confidence(sighting.boxes[sighting.rows[region]])
+        now = sighting.scan.now
+        confidence = self.setup.policy.confidence(sighting.boxes[sighting.rows[region]])
         is_far = finding.score is not None and finding.score < FAR_FROM_PASSING * (self.setup.judge.threshold or 0)
         if is_far and confidence < 1:
             self._rests = [rest for rest in self._rests if now < rest.until]

@@ -100,7 +100,8 @@ def main(config: Config, run: Run) -> WatchResult:
 
 
 def _watch(config: Config, run: Run) -> WatchResult:
-    sources, channels = config.sources(), config.channels()
+    sources = config.sources()
+    channels = config.channels()
     if len(sources) > MOST_CAMERAS:
         raise InputError(f"{len(sources)} cameras is over the limit of {MOST_CAMERAS} for one watch. Start several.")
     setups = config.setups(sources, parallel=len(sources) > 1)

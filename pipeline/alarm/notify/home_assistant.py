@@ -28,7 +28,7 @@ class Discovery:
 
     def messages(self, cameras: Sequence[CameraStatus]) -> dict[str, bytes]:
         """The messages to retain, by topic: what each entity is, and its state now."""
-        messages = {}
+        messages: dict[str, bytes] = {}
         for camera in cameras:
             own = f"{self._topic}/camera/{identifier(camera.source)}"
             fire = {"name": "Fire", "device_class": "smoke", "state_topic": f"{own}/fire"}

@@ -12,7 +12,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from pipeline.alarm.folder import Event
 from pipeline.alarm.notify.channel import CONNECT_SECONDS, Channel, Undelivered, parse_url
 from pipeline.alarm.notify.home_assistant import Discovery
-from pipeline.alarm.status import CameraStatus
+from pipeline.alarm.status import CameraStatus, State
 from pipeline.errors import InputError
 from pipeline.stored import encode
 
@@ -37,14 +37,15 @@ class Mqtt(Channel):
         self._problem: str | None = None
         self._connected = threading.Event()
         self._denials: dict[int, str] = {}  # by message id
-        self._shown: list[tuple[str, bool, bool]] = []
+        self._shown: list[tuple[State, bool, bool]] = []
         self._retained: dict[str, bytes] = {}  # as the broker should have them
 
     def open(self) -> None:
         self._connect(MQTTProtocolVersion.MQTTv5)
 
     def _connect(self, version: MQTTProtocolVersion) -> None:
-        parts, secure = self._parts, self._parts.scheme == "mqtts"
+        parts = self._parts
+        secure = self._parts.scheme == "mqtts"
         self._client = client = Client(CallbackAPIVersion.VERSION2, protocol=version)
         if parts.username:
             client.username_pw_set(unquote(parts.username), unquote(parts.password or ""))

@@ -28,7 +28,8 @@ mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherw
 
 
 def create_app(site: Site, token: str | None) -> Flask:
-    app, start = Flask(__name__), uuid.uuid4().hex
+    app = Flask(__name__)
+    start = uuid.uuid4().hex
     _guard(app, token)
 
     @app.get("/")
@@ -67,7 +68,8 @@ def create_app(site: Site, token: str | None) -> Flask:
 
     @app.post("/alarms/<key>")
     def mark(key: str) -> Response:
-        alarm, verdict = _alarm(site, key), _body(views.MarkRequest).verdict
+        alarm = _alarm(site, key)
+        verdict = _body(views.MarkRequest).verdict
         site.mark(key, alarm.verdict if verdict is msgspec.UNSET else verdict)
         return Response(status=204)
 

@@ -59,14 +59,16 @@ class ZoneRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def health(site: Site) -> Health:
-    cameras, notifiers = site.cameras(), site.notifiers.status()
+    cameras = site.cameras()
+    notifiers = site.notifiers.status()
     healthy = all(camera.healthy for camera in cameras) and not any(notifier.problem for notifier in notifiers)
     return Health(healthy, cameras, notifiers)
 
 
 def state(site: Site, start: str) -> State:
     """`start` tells this run from the one before a restart."""
-    now, history = health(site), site.history
+    now = health(site)
+    history = site.history
     revision = f"{start}-{history.revision}"
     views = [
         CameraView(post.pictures, history.zones.get(name, []), list(post.sentry.setup.zones))
