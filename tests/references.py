@@ -3,6 +3,7 @@
 import contextlib
 import io
 from fractions import Fraction
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -52,11 +53,10 @@ def ultralytics_eval(labels, predictions, image_count):
     """Its own matching and AP. Ties are handed over in our order, since its sort leaves theirs to chance."""
     from unittest import mock
 
+    import_module("pipeline.yolo")  # keeps Ultralytics offline
     import torch
     from ultralytics.engine.validator import BaseValidator
     from ultralytics.utils.metrics import ap_per_class, box_iou
-
-    import pipeline.yolo.patches  # noqa: F401
 
     validator = SimpleNamespace(iouv=torch.linspace(0.5, 0.95, 10))
     predictions = predictions[np.lexsort((-predictions.scores, predictions.images))]
