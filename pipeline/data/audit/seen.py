@@ -31,7 +31,7 @@ def _no_digests() -> Array:
 class SeenImages:
     """Recognises the images that it was made from, also when they are saved again, resized, flipped or tilted.
 
-    It holds no picture and no name: only coarse structure, 6x6 colours and hashes, about 300 bytes an image.
+    It holds no picture and no name: only coarse structure, 6x6 colours and hashes, about 250 bytes an image.
     """
 
     traits: Array = field(default_factory=lambda: np.zeros(0, TRAITS))

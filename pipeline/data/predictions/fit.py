@@ -66,7 +66,8 @@ def surest_pairs(images: Array, scores: Array, truth: Boxes, most: int, shift: i
     ranks = np.arange(len(order)) - np.searchsorted(images[order], images[order])
     rows = order[ranks < counts[images[order]]]
     rows = rows[np.argsort(-scores[rows], kind="stable")]
-    rows = rows[: max(int(np.searchsorted(np.cumsum(counts[images[rows]]), most)), FEWEST_TRIED)]
+    within, far_beyond = np.searchsorted(np.cumsum(counts[images[rows]]), [most, 10 * most])
+    rows = rows[: min(max(within, FEWEST_TRIED), far_beyond + 1)]  # crowded images need more pairs to show anything
     distinct, own = np.unique(images[rows], return_inverse=True)
     partners = np.roll(distinct, shift)[own]
     wanted = np.zeros(len(counts), bool)
