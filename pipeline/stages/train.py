@@ -226,8 +226,8 @@ def _finish(run: Run, work: job.Job, history: list[Epoch], device: str) -> Train
         before = calibrate_checkpoint(Path(work.weights), val, imgsz, device)
         if before.map50 > chosen.map50 and before.map > chosen.map:
             log.warning(
-                "Training made it worse: val mAP50 is %.3f, against %.3f for %s. Keep that model, or try more epochs "
-                "or a lower lr0.",
+                "Training made it worse: with each one's best box merging, val mAP50 is %.3f against %.3f for %s. "
+                "Keep that model, or try more epochs or a lower lr0.",
                 chosen.map50,
                 before.map50,
                 work.weights,
