@@ -27,6 +27,8 @@ FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM
 MAX_PIXELS = 250_000_000
 EXIF_ORIENTATION = 0x0112
 SENSOR_BITS = (8, 10, 12, 14, 16)
+# How Pillow's decoders fail. Once imported, Ultralytics wraps Image.open, and tries a HEIC plugin on any failure.
+_REFUSALS = (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, RuntimeError, ImportError)
 _FRAME_NAME = re.compile(r"_v([0-9a-f]{8})_f\d{6}")
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,7 @@ def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image
             yield image
     except InputError:
         raise
-    except (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, RuntimeError):
+    except _REFUSALS:
         if path.suffix.lower() in (".heic", ".heif"):
             raise UnreadableImage(path, "HEIC can't be read; save it as JPEG") from None
         raise UnreadableImage(path) from None
