@@ -17,7 +17,7 @@ def measure(out, weights, data, negatives, keys):
     record = json.loads((trained / "run.json").read_text())
     if record.get("left_out"):
         raise SystemExit(" ".join(record["left_out"]))
-    run([*FIRESIGHT, "export", f"model={trained}", f"data={staged}", "second_look=false", f"out={out / 'export'}"])
+    run([*FIRESIGHT, "export", f"model={trained}", f"data={staged}", f"out={out / 'export'}"])
     run([*FIRESIGHT, "evaluate", f"model={out / 'export'}", f"data={staged}", "report=false", f"out={out / 'test'}"])
     coco = json.loads((out / "test" / "metrics.json").read_text())["protocols"]["coco"]
     return round(seconds), max(row.get("map", 0) for row in record["history"]), coco["map50"], coco["map"]

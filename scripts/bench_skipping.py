@@ -5,18 +5,14 @@ includes the search for changes and the second look. With --distant, it also pla
 """
 
 import argparse
-import io
 import json
 import os
-import shutil
-import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
 
-from common import ROOT, run, table, worker
+from common import RELEASE, ROOT, release_code, run, table, worker
 
 # Quiet seconds before the fire, so that it starts at every phase of the skipping; and where in its video it starts.
 CLIPS = [(2.0, 0), (2.1, 6), (2.2, 12), (2.3, 18), (2.4, 22)]
@@ -65,24 +61,6 @@ def measure(side, *keys):
     if main(["watch", *keys]):
         sys.exit(1)
     print(json.dumps(spent))
-
-
-def release_code(release, scratch):
-    """A folder to import `pipeline` from, for a git ref or for a folder with that package."""
-    code = scratch / "release"
-    if Path(release, "pipeline").is_dir():
-        for name in ("pipeline", "conf"):
-            if Path(release, name).is_dir():
-                shutil.copytree(Path(release, name), code / name)
-    else:
-        archive = subprocess.run(["git", "archive", release, "pipeline", "conf"], cwd=ROOT, capture_output=True)
-        if archive.returncode:
-            sys.exit(f"--release {release} is neither a folder with pipeline/ nor a git ref.")
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(code, filter="data")
-    if (code / "conf").is_dir():
-        shutil.move(code / "conf", code / "pipeline")
-    return code
 
 
 def encode(graph, inputs, path):
@@ -153,7 +131,7 @@ if __name__ == "__main__":
         sys.exit()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--release", default="ae42fa3", help="a git ref, or a folder with its code")
+    parser.add_argument("--release", default=RELEASE, help="a git ref, or a folder with its code")
     parser.add_argument("--release-model", type=Path, help="an export of the release's, if it can't read --model")
     parser.add_argument("--fire", type=Path, required=True, help="a video with 28 s of fire from its start")
     parser.add_argument("--quiet", type=Path, required=True, help="a fixed camera's video without")

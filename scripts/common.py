@@ -1,14 +1,19 @@
 """What the benchmarks share."""
 
+import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FIRESIGHT = [sys.executable, "-m", "pipeline"]
+FIRESIGHT = [sys.executable, "-P", "-m", "pipeline"]  # -P keeps the working folder off the import path
+RELEASE = "ae42fa3"
 
 
 def peer_environment(scratch):
@@ -23,6 +28,31 @@ def peer_environment(scratch):
     font = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
     (scratch / "peer-config" / "Ultralytics" / "Arial.ttf").write_bytes(font.read_bytes())
     return own | offline | {"YOLO_CONFIG_DIR": str(scratch / "peer-config")}
+
+
+def release_code(release, scratch):
+    """A folder to import `pipeline` from, for a git ref or for a folder with that package."""
+    code = scratch / "release"
+    if Path(release, "pipeline").is_dir():
+        for name in ("pipeline", "conf"):
+            if Path(release, name).is_dir():
+                shutil.copytree(Path(release, name), code / name)
+    else:
+        archive = subprocess.run(["git", "archive", release, "pipeline", "conf"], cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            sys.exit(f"--release {release} is neither a folder with pipeline/ nor a git ref.")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(code, filter="data")
+    if (code / "conf").is_dir():
+        shutil.move(code / "conf", code / "pipeline")
+    return code
+
+
+def train_with_release(out, *keys):
+    """A whole `run` of the release's, since it can't open today's exports."""
+    with tempfile.TemporaryDirectory() as scratch:
+        code = release_code(RELEASE, Path(scratch))
+        run([*FIRESIGHT, "run", *keys, f"out={out}"], env=os.environ | {"PYTHONPATH": str(code)})
 
 
 def run(command, **options):
