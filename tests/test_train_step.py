@@ -66,14 +66,6 @@ def test_a_still_layout_shows_the_picture_itself(marked):
     assert place_labels(marked, layout).tolist() == [[0, 0, 24, 12, 84, 48]]
 
 
-def test_a_cameras_flaws_soften_a_sample_and_move_nothing(marked):
-    flawed = drawn(marked, replace(STILL, camera=1), 0)
-    clean = flawed._replace(flaws=np.zeros((4, 2)))
-    soft, sharp = (painting.paint(marked, layout).astype(float) for layout in (flawed, clean))
-    assert 0.5 < np.abs(soft - sharp).mean() < 8
-    assert np.abs(np.diff(soft, axis=1)).max(axis=1).mean() < np.abs(np.diff(sharp, axis=1)).max(axis=1).mean()
-
-
 def test_mixup_brings_its_partners_labels_and_spares_unlabelled_samples(marked):
     layout = drawn(marked, replace(STILL, mixup=1), 0, samples=5, labelled=3)
     assert layout.partners.tolist() == [2, 0, 1, 3, 4] and (layout.blends > 0).tolist() == [1, 1, 1, 0, 0]

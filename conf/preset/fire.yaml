@@ -1,6 +1,6 @@
 # @package _global_
 # Small fire sets overfit once mosaic stops, so it stays on to the end, with mixup.
-epochs: 40
+epochs: 50
 imgsz: 320
 batch: 16
 teacher: auto

@@ -21,7 +21,7 @@ LEAST_ZOOM = 0.01  # keeps a warp invertible
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """Ultralytics' options of these names, with their meanings, and two of our own."""
+    """Ultralytics' options of these names, with their meanings, and one of our own."""
 
     mosaic: float
     mixup: float
@@ -35,7 +35,6 @@ class Augmentation:
     hsv_s: float
     hsv_v: float
     stretch: float = 0.0  # by how much width may grow against height, or the reverse
-    camera: float = 0.0  # the chance of blur and compression
 
 
 class Layout(NamedTuple):
@@ -50,7 +49,6 @@ class Layout(NamedTuple):
     colours: Any  # (samples, 3) turns of hue, and factors of saturation and value
     partners: Any  # (samples,) the sample that mixup lays over each
     blends: Any  # (samples,) the partner's weight; 0 without mixup
-    flaws: Any  # (samples, 2) the strength of blur and of compression, from 0 to 1
 
 
 def draw_layout(
@@ -83,7 +81,6 @@ def draw_layout(
         colours=(gains + np.array([0, 1, 1])).astype(np.float32),
         partners=partners,
         blends=(random.beta(MIXUP_EVENNESS, MIXUP_EVENNESS, count) * is_mixed).astype(np.float32),
-        flaws=random.random((count, 2), np.float32) * (random.random((count, 1)) < augmentation.camera),
     )
 
 

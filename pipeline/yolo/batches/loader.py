@@ -18,17 +18,17 @@ from pipeline.yolo.batches.pictures import Pictures
 
 Batch = dict[str, Tensor]
 MAP_STRIDE = 16
-TAUGHT = {"stretch": 0.4, "camera": 0.2}  # the teacher saw each picture clean, which the network learns to see through
+TAUGHT_STRETCH = 0.4
 UNLABELLED_SHARE = 0.25  # of a batch's size, added to it as samples that only the teacher speaks on
 
 
 def augmentation_of(options: Any, is_taught: bool) -> Augmentation:
     """From Ultralytics' namespace of options, where `scale` is a reach around 1, or a range."""
-    values = {field.name: getattr(options, field.name) for field in fields(Augmentation) if field.name not in TAUGHT}
+    values = {field.name: getattr(options, field.name) for field in fields(Augmentation) if field.name != "stretch"}
     scale = options.scale if isinstance(options.scale, list | tuple) else (1 - options.scale, 1 + options.scale)
     values["scale"] = tuple(scale)
     if is_taught:
-        values |= TAUGHT
+        values["stretch"] = TAUGHT_STRETCH
     return Augmentation(**values)
 
 

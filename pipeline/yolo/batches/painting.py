@@ -8,7 +8,6 @@ from pipeline.yolo.batches.layout import Layout
 from pipeline.yolo.batches.pictures import Pictures
 
 LEVELS = np.arange(256)
-BLURS, QUALITIES = (0.3, 1.3), (85, 30)  # from the weakest to the strongest: sigma in pixels, and of JPEG
 HUES = 180  # in OpenCV's bytes
 TO_CENTRES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # OpenCV has a pixel's centre at a whole number
 
@@ -32,18 +31,8 @@ def paint(pictures: Pictures, layout: Layout) -> Array:
         image: Array = warped[sample]
         if blend:
             image = cv2.addWeighted(image, 1 - blend, warped[layout.partners[sample]], blend, 0)
-        if layout.flaws[sample].any():
-            image = _as_by_a_camera(image, *layout.flaws[sample].tolist())
         hue, saturation, value = layout.colours[sample]
         table = np.stack([(LEVELS + hue * HUES).round() % HUES, LEVELS * saturation, LEVELS * value], axis=1)
         shifted = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HSV), table.clip(0, 255).round().astype(np.uint8)[None])
         cv2.cvtColor(shifted, cv2.COLOR_HSV2RGB, painted[sample])
     return painted
-
-
-def _as_by_a_camera(image: Array, blur: float, compression: float) -> Array:
-    blurred = cv2.GaussianBlur(image, (0, 0), float(np.interp(blur, (0, 1), BLURS)))
-    _, encoded = cv2.imencode(
-        ".jpg", blurred, [cv2.IMWRITE_JPEG_QUALITY, int(np.interp(compression, (0, 1), QUALITIES))]
-    )
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
