@@ -57,7 +57,7 @@ def test_labels_lie_on_what_was_painted(marked, seed):
         left, top, right, bottom = np.round(corners).astype(int)
         assert white[int(sample), top + 1 : bottom - 1, left + 1 : right - 1].all()
         white[int(sample), max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
-    assert not white[:, 16:-16, 16:-16].any()  # only slivers at the edge go unlabelled
+    assert not white[:, 24:-24, 24:-24].any()  # under a tenth of a box goes unlabelled: 22 by 22 pixels at most
 
 
 def test_a_still_layout_shows_the_picture_itself(marked):
