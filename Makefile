@@ -11,7 +11,8 @@ demo: .venv/.installed
 
 test: lint
 	scripts/install_system_packages.sh test
-	$(BIN)/pytest
+	$(BIN)/python -m compileall -q pipeline
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ from pipeline.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads wait for each other, and crawl where the cores are shared
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
