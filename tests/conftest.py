@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from pipeline.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads wait for each other, and crawl where the cores are shared
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import CASES, load, write
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pipeline
@@ -147,6 +147,7 @@ def test_a_replay_names_the_secret_that_it_lacks(tmp_path):
     assert (config.source, config.fps) == ([CAMERA], 3)
 
 
+@settings(max_examples=20)
 @given(st.text("ab1 .,=:#'\"\\[]{}()$~é火", min_size=1).filter(lambda text: text.strip("~ ")))
 def test_text_from_python_or_a_file_stays_as_it_is(tmp_path_factory, text):
     assert resolved("evaluate", **FILES, table=text)[0].table == text

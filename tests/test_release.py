@@ -36,9 +36,7 @@ def release(tmp_path_factory):
     command("demo", "images=192", "epochs=8", "imgsz=64", "out=run")
     run = scratch / "run"
     assert load(run / "metrics.json")["protocols"]["coco"]["map50"] > 0.05  # or equal scores would show nothing
-    return SimpleNamespace(
-        run=run, data=run / "data.yaml", video=run / "scenes" / "fire.mp4", command=command, options=options
-    )
+    return SimpleNamespace(run=run, data=run / "data.yaml", command=command, options=options)
 
 
 def assert_same_boxes(ours, theirs):
@@ -49,18 +47,14 @@ def assert_same_boxes(ours, theirs):
         np.testing.assert_allclose(own["scores"], other["scores"], atol=1e-6)
 
 
-def test_an_export_gives_the_same_boxes_and_is_left_alone(cli, release):
+@pytest.mark.parametrize("model", ["export", "best.pt"])
+def test_a_model_gives_the_same_boxes_and_is_left_alone(cli, release, tmp_path, model):
     before = snapshot(release.run)
-    out = cli("detect", model=release.run, source=release.video, save=False).out
-    assert_same_boxes(lines(out / "predictions.jsonl"), lines(release.run / "detect" / "predictions.jsonl"))
-    assert snapshot(release.run) == before
-
-
-def test_a_checkpoint_gives_the_same_boxes(cli, release, tmp_path):
-    keys = {"model": release.run / "best.pt", "source": release.run / "scenes" / "images" / "test", "save": False}
+    keys = {"model": release.run / model, "source": release.run / "scenes" / "images" / "test", "save": False}
     release.command("detect", *(f"{key}={value}" for key, value in keys.items()), f"out={tmp_path / 'then'}")
     out = cli("detect", **keys).out
     assert_same_boxes(lines(out / "predictions.jsonl"), lines(tmp_path / "then" / "predictions.jsonl"))
+    assert snapshot(release.run) == before
 
 
 def test_a_run_is_evaluated_to_the_same_figures(cli, release):

@@ -51,9 +51,12 @@ class Step(msgspec.Struct, frozen=True):
 def as_steps(values: Mapping[str, float]) -> list[Step]:
     """From the figure after each change, in order."""
     figures = list(values.values())
-    if np.isnan(figures).any():
-        return [Step(change, None, None) for change in values]
-    return [Step(*step) for step in zip(values, figures, np.diff(figures, prepend=figures[0]).tolist())]
+    deltas = np.diff(figures, prepend=figures[0]).tolist()
+    return [Step(change, _defined(figure), _defined(delta)) for change, figure, delta in zip(values, figures, deltas)]
+
+
+def _defined(figure: float) -> float | None:
+    return None if np.isnan(figure) else figure
 
 
 def breakdown(

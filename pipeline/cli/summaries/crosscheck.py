@@ -19,7 +19,7 @@ def show(result: CrosscheckResult) -> None:
             place = [f"{key} {value}" for key, value in msgspec.to_builtins(cause).items() if key != "cause"]
             print(printable(f"{kind}: {cause.cause} ({', '.join(place)})"))
     for name, steps in found.breakdown.items():
-        rows = [[step.change, cell(step.value), f"{step.delta or 0:+z.4f}"] for step in steps]
+        rows = [[step.change, cell(step.value), _signed(step.delta)] for step in steps]
         print_table([f"to {name}", "value", "change"], rows)
     val, detect = found.val, found.detect
     print(f"val scores mAP50 {val.map50:.3f}, mAP50-95 {val.map:.3f}. ", end="")
@@ -27,3 +27,7 @@ def show(result: CrosscheckResult) -> None:
     outcome = "agrees" if found.agrees else "FAILS"
     after = " once the causes above are undone" if found.explanations else ""
     print(f"Cross-check {outcome}: largest difference {found.max_abs_diff:.1e}{after}.")
+
+
+def _signed(change: float | None) -> str | None:
+    return None if change is None else f"{change:+z.4f}"
