@@ -16,7 +16,9 @@ from pipeline.data.audit.seen import SeenImages
 from pipeline.errors import InputError
 from pipeline.inference.model import Model
 from pipeline.inference.second_look import Judge
+from pipeline.inference.second_look.effect import Effect
 from pipeline.inference.second_look.fitting import find_for
+from pipeline.inference.second_look.lessons import read_lessons
 from pipeline.inference.second_look.record import read_record
 
 
@@ -88,6 +90,15 @@ def test_a_lesson_that_loses_fires_is_refused_and_names_them(cli, model, signs):
     assert "points of the model's val fires" in refused.error
     assert all(f"{index:02}-fire.png" in refused.text for index in range(8))
     assert not refused.out.exists()
+
+
+def test_a_lesson_that_would_lose_fires_is_first_narrowed_to_what_is_near_an_alarm(model, signs, tmp_path, monkeypatch):
+    pictures(signs / "harmless", several("lamp", 5))
+    monkeypatch.setattr(Effect, "is_harmless", property(lambda effect: effect.narrowed))
+    taught = pipeline.teach(model=model, not_fire=signs, out=tmp_path / "out")
+    weights = read_lessons(Model.open(taught.out)).examples.weights
+    assert (sum(weights > 1), sum(weights < 0.01)) == (10, 5)
+    assert flagged(taught.out, "sign", "lamp", "fire") == [False, False, True]
 
 
 def test_many_pictures_like_fire_need_confirming_even_if_val_loses_nothing(cli, model, tmp_path):

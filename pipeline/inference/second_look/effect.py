@@ -29,6 +29,7 @@ class Change:
 class Effect:
     """What a lesson changes. A held-out picture is judged by a fit without it and its neighbours."""
 
+    narrowed: bool  # to the crops near an alarm, since the whole lesson would have cost too many fires
     not_fire: Change
     not_fire_held_out: Change
     fire: Change
@@ -44,11 +45,15 @@ class Effect:
         """As a share of val's fires."""
         return (self.val_fires.before - self.val_fires.after) / self.val_fires.pictures
 
+    @property
+    def is_harmless(self) -> bool:
+        return self.fires_lost <= MOST_FIRES_LOST
+
     def refusal(self, confirmed: bool) -> str | None:
         """Why the lesson can't be taken, as sentences. `confirmed` vouches for the pictures that look like fire."""
         names = examples([path.name for path in self.like_fire], 5)
         named = f"These look like real fire: {names}. Take them out, or give them as fire=."
-        if self.fires_lost > MOST_FIRES_LOST:
+        if not self.is_harmless:
             return (
                 f"It loses {100 * self.fires_lost:.1f} points of the model's val fires, and "
                 f"{100 * MOST_FIRES_LOST:.0f} are allowed. {named if self.like_fire else 'Teach other pictures.'}"

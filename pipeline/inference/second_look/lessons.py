@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -31,6 +31,9 @@ class Lessons:
     def none(cls, encoder: str, width: int) -> Lessons:
         return cls([], Examples.taught(np.zeros((0, width), np.float32), np.zeros(0, bool)), encoder, SeenImages())
 
+    def reweighted(self, weights: Array) -> Lessons:
+        return replace(self, examples=replace(self.examples, weights=weights))
+
     def __add__(self, later: Lessons) -> Lessons:
         """A crop that is taught again counts once, as what it was last said to be."""
         repeated: Array = np.any(self.examples.vectors @ later.examples.vectors.T > SAME_CROP, axis=1)
@@ -43,6 +46,7 @@ def write_lessons(folder: Path, lessons: Lessons) -> None:
         folder / LESSONS,
         vectors=lessons.examples.vectors,
         fire=lessons.examples.fire,
+        weights=lessons.examples.weights,
         listed=np.frombuffer(msgspec.json.encode(lessons.listed), np.uint8),
         encoder=np.array(lessons.encoder),
         seen=np.frombuffer(lessons.seen.to_bytes(), np.uint8),
@@ -54,9 +58,11 @@ def read_lessons(model: Model) -> Lessons | None:
     if not has_file(model, LESSONS):
         return None
     path = model.file(LESSONS)
-    vectors, fire, listed, encoder, seen = read_arrays(path, "vectors", "fire", "listed", "encoder", "seen")
+    names = ("vectors", "fire", "weights", "listed", "encoder", "seen")
+    vectors, fire, weights, listed, encoder, seen = read_arrays(path, *names)
     try:
         entries = msgspec.json.decode(listed.tobytes(), type=list[Lesson])
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged: {error}.") from None
-    return Lessons(entries, Examples.taught(vectors, fire), str(encoder), SeenImages.from_bytes(seen.tobytes(), path))
+    examples = replace(Examples.taught(vectors, fire), weights=weights)
+    return Lessons(entries, examples, str(encoder), SeenImages.from_bytes(seen.tobytes(), path))

@@ -19,7 +19,12 @@ from pipeline.errors import InputError, examples
 from pipeline.inference.model import PORTABLE, Model
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.second_look import record as files
-from pipeline.inference.second_look.classifier import PLAINLY_FIRE, Classifier, Examples, held_out_likeness
+from pipeline.inference.second_look.classifier import (
+    PLAINLY_FIRE,
+    Classifier,
+    Examples,
+    held_out_likeness,
+)
 from pipeline.inference.second_look.effect import Change, Effect
 from pipeline.inference.second_look.embedding import Embedder
 from pipeline.inference.second_look.lessons import SAME_CROP, Lessons, read_lessons, write_lessons
@@ -31,6 +36,8 @@ from pipeline.inference.second_look.threshold import operating_at
 MOST_PICTURES = 2000  # in one lesson
 MOST_CROPS = 6000  # in all lessons: the fit's time grows with the cube of them
 FOLDS = 5
+NEAR_AN_ALARM = 0.7  # of the threshold
+PASSING_WEIGHT = 0.001
 log = logging.getLogger(__name__)
 
 
@@ -82,13 +89,25 @@ class Pupil:
                 f"{len(pictures)} pictures are over a lesson's limit of {MOST_PICTURES}. "
                 "Pick those that matter with `firesight collect`, or train with them as negatives=."
             )
-        lessons = self._lessons + self._lessons_of(carried) if carried else self._lessons
+        earlier = self._lessons + self._lessons_of(carried) if carried else self._lessons
         looks = self._look_at(pictures, predictor)
-        fire = looks.burning[looks.pictures]
         _require_consistent(pictures, looks)
         listed = [Lesson(time.strftime("%Y-%m-%dT%H:%M:%S%z"), sources, *_counts(looks.burning))] if pictures else []
         seen = SeenImages.of_paths([picture.path for picture in pictures]) if pictures else SeenImages()
-        lessons += Lessons(listed, Examples.taught(looks.vectors, fire), self._encoder, seen)
+        lesson = Lessons(listed, Examples.taught(looks.vectors, looks.burning[looks.pictures]), self._encoder, seen)
+        whole = self._refit(earlier + lesson, pictures, looks, narrowed=False)
+        if whole.effect.is_harmless:
+            return whole
+        return self._refit(earlier + self._narrowed(lesson, looks), pictures, looks, narrowed=True)
+
+    def _narrowed(self, lesson: Lessons, looks: Looks) -> Lessons:
+        """With next to no weight on crops that are far from an alarm: hundreds of them pull faint fires down too."""
+        crops = lesson.examples
+        is_near = looks.crop_scores(self._classifier(looks.vectors)) >= NEAR_AN_ALARM * self._operating.threshold
+        return lesson.reweighted(np.where(is_near | crops.fire, crops.weights, PASSING_WEIGHT))
+
+    def _refit(self, lessons: Lessons, pictures: Sequence[Picture], looks: Looks, narrowed: bool) -> Taught:
+        """`lessons` end with the crops of `looks`."""
         if len(lessons.examples) > MOST_CROPS:
             raise InputError(
                 f"With this lesson the model would hold {len(lessons.examples)} taught crops, over the limit of "
@@ -96,8 +115,10 @@ class Pupil:
             )
         everything = self._train + lessons.examples
         classifier = Classifier.fit(everything)
-        folds = np.concatenate([np.full(len(everything) - len(fire), -1), _folds(looks.burning)[looks.pictures]])
-        effect = self._effect(pictures, looks, classifier, held_out_likeness(everything, folds)[folds >= 0])
+        own_folds = _folds(looks.burning)[looks.pictures]
+        folds = np.concatenate([np.full(len(everything) - len(own_folds), -1), own_folds])
+        held_out = held_out_likeness(everything, folds)[folds >= 0]
+        effect = self._effect(pictures, looks, classifier, held_out, narrowed)
         scores = self._val.scores(classifier(self._val.vectors))
         combined = operating_at(self._operating.threshold, scores, self._val.burning)
         record = replace(self._record, combined=combined, left_out=None, lessons=lessons.listed)
@@ -134,7 +155,9 @@ class Pupil:
             return looks.scores(self._classifier(looks.vectors)) >= self._operating.threshold
         return looks.best(looks.confidence) >= self._record.alone.threshold
 
-    def _effect(self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, held_out: Array) -> Effect:
+    def _effect(
+        self, pictures: Sequence[Picture], looks: Looks, classifier: Classifier, held_out: Array, narrowed: bool
+    ) -> Effect:
         threshold = self._operating.threshold
         val = self._val
         before, val_before = self._flagged_before(looks), self._flagged_before(val)
@@ -150,6 +173,7 @@ class Pupil:
             suspect[not_fire.pictures[(val.vectors[lost] @ not_fire.vectors.T).argmax(axis=1)]] = True
         undetected = looks.burning & (looks.best(looks.confidence) == 0)
         return Effect(
+            narrowed=narrowed,
             not_fire=Change.among(~looks.burning, before, after),
             not_fire_held_out=Change.among(~looks.burning, before, unseen),
             fire=Change.among(looks.burning, before, after),
