@@ -29,9 +29,7 @@ def show(result: TeachResult) -> None:
     ]
     print_table(["", "pictures", "flagged before", "after"], rows)
     if effect.narrowed:
-        print(
-            "Note: The whole lesson would cost too many fires, so it is narrowed to the things that are near an alarm."
-        )
+        print("Note: The whole lesson would cost too many fires, so it is narrowed to what is near an alarm.")
     _name("Given as no fire, these look like real fire. Check them:", effect.like_fire)
     _name("The detector finds nothing in these fires. Label them and train again:", effect.undetected)
     if not result.refusal:
