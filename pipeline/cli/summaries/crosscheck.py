@@ -29,5 +29,5 @@ def show(result: CrosscheckResult) -> None:
     print(f"Cross-check {outcome}: largest difference {found.max_abs_diff:.1e}{after}.")
 
 
-def _signed(change: float | None) -> str | None:
-    return None if change is None else f"{change:+z.4f}"
+def _signed(change: float | None) -> str:
+    return "-" if change is None else f"{change:+z.4f}"
