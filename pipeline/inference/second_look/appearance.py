@@ -16,8 +16,8 @@ MARGIN = 0.75  # of the long side, kept around the box: the detector's boxes of 
 MOST_EXPOSURE_CHANGE = 1.25
 MOST_PIXEL_CHANGE = 18.0  # of 255, in the spot that changed most
 SPOT = 0.12  # of the box's sides
-LEAST_PATCH_COSINE = 0.75
-MOST_NEW_COLOUR = 20.0  # a distance in BGR
+LEAST_PATCH_COSINE = 0.8
+MOST_NEW_COLOUR = 14.0  # a distance in BGR
 
 
 @dataclass(frozen=True, eq=False)
