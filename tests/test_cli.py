@@ -62,7 +62,7 @@ def test_detecting_from_an_export_needs_no_torch(demo, tmp_path):
         (["train", "preset=phone"], "laptop"),
         (["train", "classes=[0]"], "rename="),
         (["train", "device=tpu"], "device=tpu"),
-        (["train", "device=7"], "isn't available"),
+        pytest.param(["train", "device=99"], "isn't available", marks=pytest.mark.slow),
         (["train", "--epochs", "3"], "key=value"),
         (["train", "resume=nowhere"], "not a run"),
         (["detect", "model=x.pt"], "Missing source="),
@@ -119,6 +119,7 @@ def test_a_minimum_map_fails_the_job(cli):
     assert "below min_map=0.43" in result.error and (result.out / "metrics.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", [[], ["hydra/launcher=submitit_local"]])
 def test_a_sweep_ends_in_a_ranked_table(tmp_path, launcher):
     labels = write(tmp_path / "labels" / "a.txt", "0 0.5 0.5 0.2 0.2").parent

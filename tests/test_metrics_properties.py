@@ -58,6 +58,7 @@ def test_coco_equals_pycocotools_past_the_detection_limit(seed):
     assert_equals_pycocotools(labels, [row(score=round(random.random(), 2)) for _ in range(900)])
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(scenes(scales=(1, 8, 0.1, 9.7)))
 def test_ultralytics_equals_its_own_code(scene):
