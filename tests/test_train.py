@@ -43,6 +43,7 @@ def test_the_demo_says_what_to_do_next(demo):
         pytest.skip("a demo given with --demo has no recorded output")
     for text in ("Expected duration", "no use on real fires", "data=dfire", "annotated"):
         assert text in demo.text
+    assert "fire.mp4" not in demo.text.partition("== Detect")[0]
 
 
 def test_the_demo_attempts_no_connection(demo):

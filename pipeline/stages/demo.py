@@ -53,18 +53,24 @@ def main(config: Config, run: Run) -> DemoResult:
     stages = pipeline.run_stages(defaults("run", pipeline.Config, **keys), run)
     run.show(stages)
     log.info("\n== Detect")
-    settings = defaults("detect", detect.Config, model=run.out, source=str(data.parent / VIDEO), device=config.device)
+    video = _film(config, data.parent / VIDEO)  # only now, or the audit would name it as a file that it didn't use
+    settings = defaults("detect", detect.Config, model=run.out, source=str(video), device=config.device)
     return DemoResult(out=run.out, run=stages, detection=detect.main(settings, run.inside("detect")))
 
 
 def _draw(config: Config, folder: Path) -> Path:
-    """A dataset with a video beside it. Returns its data.yaml."""
-    from pipeline.data.scenes import film, write_scenes
-    from pipeline.video.writer import VideoWriter
+    """Returns the dataset's data.yaml."""
+    from pipeline.data.scenes import write_scenes
 
     held_out = max(config.images // 6, 4)
-    data = write_scenes(folder, {"train": config.images, "val": held_out, "test": held_out}, 256, config.seed)
-    with VideoWriter(folder / VIDEO, RATE) as writer:
+    return write_scenes(folder, {"train": config.images, "val": held_out, "test": held_out}, 256, config.seed)
+
+
+def _film(config: Config, path: Path) -> Path:
+    from pipeline.data.scenes import film
+    from pipeline.video.writer import VideoWriter
+
+    with VideoWriter(path, RATE) as writer:
         for frame in film(FRAMES, 480, 360, config.seed):
             writer.write(frame)
-    return data
+    return path
