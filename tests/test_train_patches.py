@@ -180,3 +180,21 @@ def test_tf32_is_off_only_for_a_while(patches):
     with patches.exact_float32():
         assert not torch.backends.cudnn.allow_tf32 and not torch.backends.cuda.matmul.allow_tf32
     assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (64, 16, 1, 1)])
+def test_musgd_takes_the_same_step_where_bfloat16_is_emulated(monkeypatch, shape):
+    import torch
+    from ultralytics.optim.muon import muon_update
+
+    from pipeline.yolo import cpu
+
+    gradient = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+    def update(is_native):
+        monkeypatch.setattr(cpu, "has_native_bf16", lambda: is_native)
+        return muon_update(gradient.clone(), torch.zeros(shape))
+
+    theirs, ours = update(True), update(False)
+    assert (ours - theirs).norm() < 0.05 * theirs.norm()
+    assert theirs.equal(theirs.bfloat16().float()) and not ours.equal(ours.bfloat16().float())

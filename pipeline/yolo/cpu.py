@@ -15,6 +15,7 @@ from pipeline.machine import cpu_count
 from pipeline.yolo import ASKED_THREADS
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+NEWTON_SCHULZ, NEWTON_SCHULZ_ROUNDS = (3.4445, -4.7750, 2.0315), 5  # Muon's polynomial, from the first power up
 
 
 def use_all_cores() -> None:
@@ -42,6 +43,23 @@ def with_fused_steps(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
     if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
         return optimizer
     return type(optimizer)([group | {"fused": True} for group in optimizer.param_groups], fused=True)
+
+
+def orthogonalised(in_bfloat16: Callable[[Tensor], Tensor], updates: Tensor) -> Tensor:
+    """MuSGD's (matrices, rows, columns) updates, with their singular values near 1.
+
+    Ultralytics' own `in_bfloat16` takes over ten times as long on a CPU that has to emulate that type.
+    """
+    if updates.device.type != "cpu" or has_native_bf16():
+        return in_bfloat16(updates)
+    if updates.shape[-2] > updates.shape[-1]:  # so that the products below are the smaller square
+        return orthogonalised(in_bfloat16, updates.mT).mT
+    first, third, fifth = NEWTON_SCHULZ
+    updates = updates / (torch.linalg.matrix_norm(updates, keepdim=True) + 1e-7)
+    for _ in range(NEWTON_SCHULZ_ROUNDS):
+        square = updates @ updates.mT
+        updates = first * updates + (third * square + fifth * square @ square) @ updates
+    return updates
 
 
 def accelerate(model: Any, bf16: bool, channels_last: bool = True) -> None:

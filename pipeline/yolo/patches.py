@@ -105,6 +105,7 @@ STANDING = (
     _constant("ultralytics.engine.trainer:check_amp", gpu.fp16_is_safe),
     # On a busy machine its NMS would give up, and leave the rest of a batch without boxes.
     Patch("ultralytics.utils.nms:non_max_suppression", lambda nms: partial(nms, max_time_img=1e9)),
+    Patch("ultralytics.optim.muon:zeropower_via_newtonschulz5", lambda own: partial(cpu.orthogonalised, own)),
 )
 # It names a device to DDP, which refuses that on a CPU.
 DDP_ON_CPU = Patch("torch.nn.parallel:DistributedDataParallel", _without_device_ids)
