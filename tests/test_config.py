@@ -18,6 +18,7 @@ from pipeline.config.values import Given
 from pipeline.config.words import to_overrides
 from pipeline.errors import CheckFailed, InputError
 from pipeline.launch import stage
+from pipeline.yolo.options import for_refining, with_effect
 
 FILES = {"labels": CASES / "two-images" / "labels.json", "predictions": CASES / "two-images" / "predictions.json"}
 CAMERA = "rtsp://admin:hunter2@127.0.0.1/yard"
@@ -153,6 +154,22 @@ def test_text_from_python_or_a_file_stays_as_it_is(tmp_path_factory, text):
     assert resolved("evaluate", **FILES, table=text)[0].table == text
     file = write(tmp_path_factory.getbasetemp() / "text.yaml", yaml.safe_dump({"table": text}))
     assert resolved("evaluate", **FILES, config=file)[0].table == text
+
+
+@pytest.mark.parametrize(
+    ("keys", "usual", "refining"),
+    [
+        ({"preset": "laptop"}, 0.005, 0.0005),
+        ({"preset": "fire"}, 0.005, 0.0005),
+        ({"preset": "fire", "lr0": 0.003}, 0.003, 0.003),
+        ({"preset": "gpu"}, None, 0.0002),
+        ({"optimizer": "AdamW"}, None, 0.0002),
+    ],
+)
+def test_a_model_of_ours_is_refined_gently_under_any_preset_unless_lr0_is_given(keys, usual, refining):
+    options = resolved("train", **keys)[0].options
+    assert with_effect(options, 2).get("lr0") == usual
+    assert with_effect(for_refining(options), 2)["lr0"] == refining
 
 
 def test_python_takes_plain_values():

@@ -96,6 +96,27 @@ def test_a_model_of_ours_is_refined_gently_and_harm_is_noted(cli, tiny):
     assert "learns gently" not in rough.text and "Training made it worse" in rough.text
 
 
+@pytest.mark.parametrize("step", ["fixed", "ordinary"])
+def test_dropout_takes_effect_and_stays_out_of_the_checkpoint(cli, tiny, step):
+    from pipeline.yolo import checkpoints
+
+    plain, dropped = (cli("train", **tiny | {"epochs": 1}, step=step, dropout=share).out for share in (0.0, 0.5))
+    assert history(dropped)[0]["train_cls_loss"] > history(plain)[0]["train_cls_loss"]
+    assert not any(layer._forward_pre_hooks for layer in checkpoints.load(dropped / "best.pt")[0].modules())
+
+
+@pytest.mark.parametrize(
+    ("rename", "optimizer", "is_quiet"),
+    [("{fire:blaze,smoke:blaze}", "MuSGD", True), ("{fire:blaze,smoke:blaze}", "SGD", False), (None, "MuSGD", False)],
+)
+def test_only_new_class_layers_start_quietly(cli, tiny, rename, optimizer, is_quiet):
+    still = {"epochs": 1, "lr0": 1e-9, "warmup_epochs": 0}
+    weights = tensors(cli("train", **tiny | still, rename=rename, optimizer=optimizer).out / "best.pt")
+    chance = weights["model.22.cv3.0.2.bias"][0].exp().item()
+    assert (chance == pytest.approx(2.5 / 8**2, rel=0.01)) == is_quiet
+    assert (weights["model.22.cv3.0.2.weight"].abs().max() < 0.02) == is_quiet
+
+
 def test_an_option_that_the_fixed_step_lacks_takes_the_ordinary_one(cli, tiny):
     asked = cli("train", **tiny | {"epochs": 1}, step="fixed", perspective=0.001, close_mosaic=0)
     ordinary = cli("train", **tiny | {"epochs": 1}, step="ordinary", perspective=0.001, close_mosaic=0)

@@ -223,6 +223,38 @@ def test_unlabelled_samples_learn_from_the_teacher_alone():
 
 
 @pytest.mark.slow
+def test_dropout_hides_whole_channels_from_the_head_and_only_in_training():
+    import torch
+
+    from pipeline.yolo.head import drop_channels
+
+    model = network("yolov8n.yaml")
+    plain = deepcopy(model)
+    drop_channels(model, 0.25)
+    head = model.model[-1]
+    given = []
+    for branch in (*head.cv2, *head.cv3):
+        branch[0].register_forward_pre_hook(lambda _, inputs: given.append(inputs[0]))
+    torch.manual_seed(0)
+    images = torch.rand(4, 3, SIDE, SIDE)
+    assert model.eval()(images)[0].equal(plain.eval()(images)[0])
+    given.clear()
+    features = model.train()(images)["feats"]
+    hidden = [(maps == 0).flatten(2).all(2).float().mean().item() for maps in given]
+    assert hidden == pytest.approx([0.25] * 6, abs=0.08)
+    assert all(level.flatten(2).any(2).all() for level in features)  # which the teacher's loss reads
+
+
+@pytest.mark.slow
+def test_class_layers_that_a_checkpoint_fills_are_not_new():
+    from pipeline.yolo.head import has_new_class_layers
+
+    assert has_new_class_layers(["fire", "smoke"], ["cat", "dog", "car"])
+    assert not has_new_class_layers(["fire", "smoke"], ["cat", "dog", "Fire "])
+    assert not has_new_class_layers(["fire", "smoke"], ["flame", "haze"])
+
+
+@pytest.mark.slow
 def test_frozen_layers_give_the_same_in_one_operation(demo):
     import torch
 

@@ -8,7 +8,7 @@ from pipeline.errors import InputError
 # fmt: off
 TRAINING_OPTIONS = frozenset({
     "optimizer", "lr0", "lrf", "momentum", "weight_decay", "warmup_epochs", "warmup_momentum", "warmup_bias_lr",
-    "cos_lr", "nbs", "patience", "time", "freeze", "box", "cls", "cls_pw", "dfl", "cls_remap",
+    "cos_lr", "nbs", "patience", "time", "freeze", "dropout", "box", "cls", "cls_pw", "dfl", "cls_remap",
     "hsv_h", "hsv_s", "hsv_v", "degrees", "translate", "scale", "shear", "perspective", "flipud", "fliplr", "bgr",
     "mosaic", "close_mosaic", "mixup", "cutmix", "multi_scale", "rect", "fraction",
     "amp", "cache", "compile", "channels_last", "deterministic", "workers", "save_period",
@@ -27,7 +27,8 @@ INSTEAD = {
 Step = Literal["auto", "ordinary", "fixed", "graph"]
 BEYOND_OUR_BATCHES = ("perspective", "cutmix", "bgr", "multi_scale", "rect")
 BEYOND_THE_FIXED_STEP = (*BEYOND_OUR_BATCHES, "compile", "time")
-REFINING_RATE = 0.0002
+MUSGD_RATE = 0.005  # not a preset's lr0, which would rule out refining
+REFINING_RATE, REFINING_SGD_RATE = 0.0002, 0.0005
 OPTIMIZERS = ("auto", "sgd", "musgd", "adam", "adamw", "adamax", "nadam", "radam", "rmsprop")
 
 
@@ -72,14 +73,15 @@ def check_machine(options: Mapping[str, Any], step: Step, device: str) -> None:
 
 def for_refining(options: Mapping[str, Any]) -> dict[str, Any]:
     """For a model that already knows the classes: at the usual rate it would first forget much of that."""
-    if options.keys() & {"optimizer", "lr0"}:
-        return dict(options)
-    return {**options, "lr0": REFINING_RATE}
+    rate = REFINING_SGD_RATE if _optimizer(options) in ("sgd", "musgd") else REFINING_RATE
+    return {"lr0": rate, **options}
 
 
 def with_effect(options: Mapping[str, Any], class_count: int) -> dict[str, Any]:
     """The options, plus what it takes for Ultralytics not to ignore them."""
     chosen = dict(options)
+    if _optimizer(options) == "musgd":
+        chosen.setdefault("lr0", MUSGD_RATE)
     if _optimizer(options) == "auto" and chosen.keys() & {"lr0", "momentum", "warmup_bias_lr"}:
         # `auto` would overrule these, so spell out what it picks for a fine-tune.
         automatic = {"lr0": round(0.01 / (4 + class_count), 6), "momentum": 0.9, "warmup_bias_lr": 0.0}

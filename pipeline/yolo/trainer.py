@@ -17,7 +17,7 @@ from ultralytics.utils.patches import override_configs
 from ultralytics.utils.torch_utils import ModelEMA, unwrap_model
 
 from pipeline.errors import InputError, examples
-from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, patches, student
+from pipeline.yolo import architectures, checkpoints, cpu, epochs, fixed, gpu, head, patches, student
 from pipeline.yolo.batches.loader import BatchLoader
 from pipeline.yolo.checkpoints import Checkpoint, Epoch
 from pipeline.yolo.feeding import batch_maker
@@ -105,7 +105,10 @@ class FireTrainer(DetectionTrainer):
         if self.job.teacher:
             detection = getattr(model, "criterion", None) or model.init_criterion()
             model.criterion = student.TaughtLoss(model, detection)
-        if self.on_cpu:  # only now, when the average has been copied from the plain model
+        # These two come only now, when the average has been copied from the plain model.
+        if self.args.dropout:
+            head.drop_channels(model, self.args.dropout)
+        if self.on_cpu:
             cpu.accelerate(model.train(), self.bf16, self.args.channels_last is not False)
         if RANK in (-1, 0):
             share = len(self.test_loader.dataset) / len(self.train_loader.dataset) * self.args.val
@@ -117,6 +120,9 @@ class FireTrainer(DetectionTrainer):
         self.model = self.get_model(deepcopy(self.job.architecture), weights, verbose=False)
         if not self.resume:
             self._freeze_no_random_layer(architectures.filled_layers(self.model, weights))
+        is_new = weights and head.has_new_class_layers(self.data["names"].values(), weights.names.values())
+        if is_new and self.args.optimizer.lower() == "musgd":  # AdamW showed no gain from it
+            head.quieten_class_layers(self.model, self.args.imgsz)
         if self.job.teacher:
             student.add_student(self.model)
         if self.on_cpu and self.args.channels_last is not False:
