@@ -33,7 +33,8 @@ def main(out, data, weights, parts):
     if "tiles" in parts:
         for model in (laptop, best):
             script("bench_tiles", model=model, data=hot, parts="accuracy")
-            script("bench_tiles", model=model, data=hot, parts="accuracy", backgrounds=skies / "test")
+            for backgrounds in (skies / "test", look_alikes):
+                script("bench_tiles", model=model, data=hot, parts="accuracy", backgrounds=backgrounds)
         script("bench_tiles", model=best, data=hot, parts="speed")
     if "loop" in parts:
         footage = {"footage": people, "held_out": cars, "data": best.parent / "train" / "data.yaml"}
